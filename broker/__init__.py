@@ -1,0 +1,1 @@
+"""The daemon: jobs, overlay, launcher, hierarchy and bootstrap."""

@@ -1,0 +1,1 @@
+"""The `nestor` command, one file a verb."""

@@ -1,0 +1,1 @@
+"""What every part of Nestor shares: messages, job specs, ids, hostlists and quantities."""

@@ -1,0 +1,9 @@
+"""Every stated limit. Input beyond one is refused; docs/guarantees.md lists them for users."""
+
+MESSAGE_BYTES = 256 * 2**20
+ARRAY_ELEMENTS = 100_000_000
+NESTING_DEPTH = 16
+HOSTLIST_NAMES = 1_000_000
+CORES_PER_NODE = 65_536
+TASKS_PER_JOB = 10_000_000
+DESCRIPTION_FILE_BYTES = 64 * 2**20  # machine files, topologies, node files

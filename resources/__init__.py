@@ -1,0 +1,1 @@
+"""The resource graph, its ledger, and the sources that describe a machine."""

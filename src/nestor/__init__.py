@@ -1,0 +1,3 @@
+"""Nestor, a hierarchical resource manager. Programs use it through `nestor.api`."""
+
+__version__ = "0.1.0"

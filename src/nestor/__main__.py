@@ -1,0 +1,3 @@
+from nestor.cli.main import main
+
+main()
