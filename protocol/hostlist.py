@@ -1,0 +1,104 @@
+"""Hostlists such as `a,b[001,003-005],x[1-2]y[3-4]`: Flux RFC 29, with Slurm's several brackets.
+
+Order and repeats are kept. A range is padded with zeros like its lower bound, or else like the
+first number in its bracket.
+"""
+
+import re
+from collections.abc import Iterable
+from itertools import groupby, product
+
+from nestor.protocol import limits
+from nestor.protocol.errors import RefusedError
+
+_NAME_CHARACTERS = 255
+
+
+def expand(text: str) -> list[str]:
+    """The names in a hostlist. Commas or white space separate its entries."""
+    entry_pattern = r"(?:[^\[\],\s]|\[[^\[\]]*\])++"
+    if stray := re.search(r"[\[\]]", re.sub(entry_pattern, "", text)):
+        raise _refusal(text, f"a {stray[0]!r} has no partner")
+    entries = []
+    total = 0
+    for entry in re.findall(entry_pattern, text):
+        pieces = re.split(r"\[(.*?)\]", entry, flags=re.DOTALL)
+        literals, brackets = pieces[::2], [_ranges(text, body) for body in pieces[1::2]]
+        count, length = 1, sum(map(len, literals))
+        for ranges in brackets:
+            count *= sum(len(numbers) for numbers, _ in ranges)
+            length += max(width for _, width in ranges)
+            if count > limits.HOSTLIST_NAMES:
+                break
+        total += count
+        if total > limits.HOSTLIST_NAMES:
+            raise _refusal(text, f"it has more than {limits.HOSTLIST_NAMES:,} names")
+        if length > _NAME_CHARACTERS or not all(map(str.isprintable, literals)):
+            raise _refusal(text, "a name is too long or not printable")
+        entries.append((literals, brackets))
+    return [name for literals, brackets in entries for name in _names(literals, brackets)]
+
+
+def compress(names: Iterable[str]) -> str:
+    """A short hostlist that expands to exactly these names, in this order."""
+    entries = []
+    for stem, group in groupby(map(_split_number, names), key=lambda parts: parts[0]):
+        for numbers in _brackets(number for _, number in group):
+            entries.append(stem + (numbers[0] if len(numbers) == 1 else f"[{_runs(numbers)}]"))
+    return ",".join(entries)
+
+
+def _refusal(text: str, cause: str) -> RefusedError:
+    return RefusedError(f"bad hostlist {text!r:.80}: {cause}; write one like a,node[01-16,20]")
+
+
+def _ranges(text: str, body: str) -> list[tuple[range, int]]:
+    """The ranges between two brackets, each with the width that its numbers are padded to."""
+    ranges: list[tuple[range, int]] = []
+    padding = 0
+    for part in body.split(","):
+        bounds = re.fullmatch(r"([0-9]{1,18})(?:-([0-9]{1,18}))?", part.strip())
+        if not bounds:
+            raise _refusal(text, f"{part!r:.30} is not a number or a range")
+        low, high = int(bounds[1]), int(bounds[2] or bounds[1])
+        if low > high:
+            raise _refusal(text, f"the range {bounds[0]} runs backward")
+        if not ranges:
+            padding = _padding(bounds[1])
+        ranges.append((range(low, high + 1), _padding(bounds[1]) or padding))
+    return ranges
+
+
+def _names(literals: list[str], brackets: list[list[tuple[range, int]]]) -> Iterable[str]:
+    choices = [
+        [f"{number:0{width}}{literal}" for numbers, width in ranges for number in numbers]
+        for ranges, literal in zip(brackets, literals[1:], strict=True)
+    ]
+    return map("".join, product(literals[:1], *choices))
+
+
+def _padding(number: str) -> int:
+    return len(number) if len(number) > 1 and number[0] == "0" else 0
+
+
+def _split_number(name: str) -> tuple[str, str]:
+    cut = max(len(name.rstrip("0123456789")), len(name) - 18)
+    return name[:cut], name[cut:]
+
+
+def _brackets(numbers: Iterable[str]) -> list[list[str]]:
+    """Groups of numbers with one padding, which Slurm and Flux therefore read alike."""
+    groups: list[list[str]] = []
+    for number in numbers:
+        first = groups[-1][0] if groups else ""
+        if first and number and number == f"{int(number):0{_padding(first)}}":
+            groups[-1].append(number)
+        else:
+            groups.append([number])
+    return groups
+
+
+def _runs(numbers: list[str]) -> str:
+    runs = groupby(enumerate(numbers), key=lambda pair: int(pair[1]) - pair[0])
+    spans = ([number for _, number in run] for _, run in runs)
+    return ",".join(span[0] if len(span) == 1 else f"{span[0]}-{span[-1]}" for span in spans)
