@@ -48,6 +48,25 @@ def compress(names: Iterable[str]) -> str:
     return ",".join(entries)
 
 
+def match_hosts(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
+    """How each name is spelt among the known ones, where `n1` is also `n1.example.org`."""
+    exact = set(known)
+    by_short_name: dict[str, list[str]] = {}
+    for name in exact:
+        by_short_name.setdefault(_short_name(name), []).append(name)
+    matches = {}
+    for name in names:
+        candidates = [name] if name in exact else by_short_name.get(_short_name(name), [])
+        if len(candidates) == 1:
+            matches[name] = candidates[0]
+    return matches
+
+
+def _short_name(name: str) -> str:
+    is_address = name.replace(".", "").isdigit()
+    return name if is_address else name.partition(".")[0].lower()
+
+
 def _refusal(text: str, cause: str) -> RefusedError:
     return RefusedError(f"bad hostlist {text!r:.80}: {cause}; write one like a,node[01-16,20]")
 
