@@ -24,6 +24,8 @@ class Section(BaseModel):
             if first["type"] == "missing":
                 raise RefusedError(f"{place} is missing; add it") from None
             cause = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
+            if not isinstance(first["input"], dict | list):
+                cause += f", not {first['input']!r:.60}"
             raise RefusedError(f"{place}: {cause}" if place else cause) from None
 
     @model_validator(mode="before")
@@ -32,8 +34,13 @@ class Section(BaseModel):
         known = [field.alias or name for name, field in cls.model_fields.items()]
         if not isinstance(table, dict):
             raise ValueError(f"should be a table with the keys {', '.join(known)}")
+        fields = zip(known, cls.model_fields.values(), strict=True)
+        missing = [key for key, field in fields if field.is_required() and key not in table]
         for key in table:
-            if key not in known:
-                choices = get_close_matches(str(key), known, n=1) or known
-                raise ValueError(f"unknown key {key!r:.60}; use {' or '.join(choices)}")
+            if key in known:
+                continue
+            if meant := get_close_matches(str(key), known, n=1, cutoff=0.7):
+                raise ValueError(f"unknown key {key!r:.60}; did you mean {meant[0]}?")
+            if not missing:  # which is reported first
+                raise ValueError(f"unknown key {key!r:.60}; use {', '.join(known)}")
         return table
