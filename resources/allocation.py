@@ -1,0 +1,214 @@
+"""What one job holds: ids of cores and GPUs on its nodes, and amounts of pools and edges.
+
+An allocation speaks in names and ids, so it means the same to a parent and its child, and before
+and after a restart.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from nestor.protocol.shape import Shape
+from nestor.resources.bitsets import members
+
+if TYPE_CHECKING:
+    from nestor.resources.graph import Core, Gpu, ResourceGraph
+
+CORE = "core"
+GPU = "gpu"
+MEMORY = "memory"
+IO = "io"  # the pool of a file system that counts the bandwidth into it
+WHOLE_GPU = 1000  # GPUs are counted in thousandths
+
+
+class Account(NamedTuple):
+    """Something that an amount is charged to: a pool on a vertex, or the edge to `target`."""
+
+    vertex: str
+    pool: str = ""
+    target: str = ""
+
+    def __str__(self) -> str:
+        if self.target:
+            return f"edge {self.vertex} -> {self.target}"
+        return f"pool {self.pool} of {self.vertex}"
+
+
+class Part(NamedTuple):
+    """The ids that a job holds on one node."""
+
+    tasks: int = 0
+    cores: int = 0  # a bitset of core ids
+    gpus: tuple[tuple[int, int], ...] = ()  # (id, thousandths)
+
+
+_NO_PART = Part()
+_NOTHING: Mapping[Any, Any] = MappingProxyType({})
+
+
+class Allocation:
+    """An immutable set of resources. Allocations add and subtract."""
+
+    __slots__ = ("charges", "parts")
+
+    def __init__(
+        self, parts: Mapping[str, Part] = _NOTHING, charges: Mapping[Account, int] = _NOTHING
+    ) -> None:
+        self.parts = parts  # by node, in rank order
+        self.charges = charges
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        return tuple(self.parts)
+
+    def tasks_on(self, node: str) -> int:
+        return self.parts.get(node, _NO_PART).tasks
+
+    def cores_on(self, graph: ResourceGraph, node: str) -> tuple[Core, ...]:
+        known = graph.cores_by_id(node)
+        held = members(self.parts.get(node, _NO_PART).cores)
+        return tuple([known[core] for core in held if core in known])
+
+    def gpus_on(self, graph: ResourceGraph, node: str) -> tuple[Gpu, ...]:
+        """The GPUs held on a node, each with the thousandths that are held of it."""
+        held = dict(self.parts.get(node, _NO_PART).gpus)
+        gpus = graph.vertices[node].gpus if held else ()
+        return tuple(gpu._replace(thousandths=held[gpu.id]) for gpu in gpus if gpu.id in held)
+
+    def task_resources(
+        self, graph: ResourceGraph, shape: Shape, node: str
+    ) -> list[tuple[tuple[Core, ...], tuple[Gpu, ...]]]:
+        """The cores and GPUs of each task on a node, by local rank."""
+        tasks = self.tasks_on(node)
+        cores, gpus = self.cores_on(graph, node), self.gpus_on(graph, node)
+        if tasks <= 1:
+            return [(cores, gpus)] * tasks
+        gpus_by_task = _divide_gpus(gpus, shape, tasks)
+        near = [own[0].numa if own and own != gpus else None for own in gpus_by_task]
+        return list(zip(_divide_cores(cores, near), gpus_by_task, strict=True))
+
+    def totals(self) -> dict[str, float]:
+        """Amounts by pool name, leaving out those of which nothing is held."""
+        parts = self.parts.values()
+        totals: dict[str, float] = {
+            CORE: sum(part.cores.bit_count() for part in parts),
+            GPU: whole_gpus(sum(share for part in parts for _, share in part.gpus)),
+        }
+        for account, amount in self.charges.items():
+            if account.pool:
+                totals[account.pool] = totals.get(account.pool, 0) + amount
+        return {pool: amount for pool, amount in totals.items() if amount}
+
+    def on(self, nodes: Iterable[str]) -> Allocation:
+        """The part on these nodes, with their own pools and links but nothing that they share."""
+        chosen = set(nodes)
+        return Allocation(
+            {node: part for node, part in self.parts.items() if node in chosen},
+            {key: amount for key, amount in self.charges.items() if key.vertex in chosen},
+        )
+
+    def pack(self) -> list[Any]:
+        parts = [
+            [node, tasks, f"{cores:x}", [list(gpu) for gpu in gpus]]
+            for node, (tasks, cores, gpus) in self.parts.items()
+        ]
+        return [parts, [[*account, amount] for account, amount in self.charges.items()]]
+
+    @classmethod
+    def unpack(cls, data: Any) -> Allocation:
+        parts, charges = data
+        return cls(
+            {
+                node: Part(tasks, int(cores, 16), tuple(map(tuple, gpus)))
+                for node, tasks, cores, gpus in parts
+            },
+            {Account(vertex, pool, target): amount for vertex, pool, target, amount in charges},
+        )
+
+    def __add__(self, other: Allocation) -> Allocation:
+        parts = dict(self.parts)
+        for node, extra in other.parts.items():
+            tasks, cores, gpus = parts.get(node, _NO_PART)
+            parts[node] = Part(
+                tasks + extra.tasks,
+                cores | extra.cores,
+                tuple(sorted(_combine(dict(gpus), extra.gpus, +1).items())),
+            )
+        return Allocation(parts, _combine(self.charges, other.charges.items(), +1))
+
+    def __sub__(self, other: Allocation) -> Allocation:
+        parts = {}
+        for node, part in self.parts.items():
+            gone = other.parts.get(node, _NO_PART)
+            cores = part.cores & ~gone.cores
+            gpus = tuple(_combine(dict(part.gpus), gone.gpus, -1).items())
+            if cores or gpus:
+                parts[node] = Part(max(part.tasks - gone.tasks, 1 if cores else 0), cores, gpus)
+        return Allocation(parts, _combine(self.charges, other.charges.items(), -1))
+
+    def __bool__(self) -> bool:
+        return bool(self.charges) or any(part.cores or part.gpus for part in self.parts.values())
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Allocation):
+            return NotImplemented
+        return self.parts == other.parts and self.charges == other.charges
+
+    def __hash__(self) -> int:
+        return hash((frozenset(self.parts.items()), frozenset(self.charges.items())))
+
+    def __repr__(self) -> str:
+        return f"Allocation({dict(self.parts)}, {dict(self.charges)})"
+
+
+def whole_gpus(thousandths: int) -> float:
+    """A number of GPUs as people count them: an int unless there is a fraction."""
+    return thousandths / WHOLE_GPU if thousandths % WHOLE_GPU else thousandths // WHOLE_GPU
+
+
+def _combine(
+    amounts: Mapping[Any, int], changes: Iterable[tuple[Any, int]], sign: int
+) -> dict[Any, int]:
+    result = dict(amounts)
+    for key, change in changes:
+        result[key] = result.get(key, 0) + sign * change
+    return {key: amount for key, amount in result.items() if amount > 0}
+
+
+def _divide_gpus(gpus: tuple[Gpu, ...], shape: Shape, tasks: int) -> list[tuple[Gpu, ...]]:
+    share = round(shape.gpus_per_task * WHOLE_GPU)
+    if not share or shape.gpus_per_node:
+        return [gpus] * tasks
+    size = min(share, WHOLE_GPU)
+    pieces = [
+        gpu._replace(thousandths=size) for gpu in gpus for _ in range(gpu.thousandths // size)
+    ]
+    each = share // size
+    return [tuple(pieces[task * each : (task + 1) * each]) for task in range(tasks)]
+
+
+def _divide_cores(cores: tuple[Core, ...], near: list[int | None]) -> list[tuple[Core, ...]]:
+    """Cores for each task: in the NUMA domain that it names, else in any one, else in several."""
+    domains: dict[int | None, list[Core]] = {}
+    for core in cores:
+        domains.setdefault(core.numa, []).append(core)
+    each, extra = divmod(len(cores), len(near))
+    sizes = [each + (task < extra) for task in range(len(near))]
+    chosen: list[tuple[Core, ...]] = [()] * len(near)
+
+    def serve(task: int, sources: Iterable[list[Core]]) -> None:
+        for source in sources:
+            if not chosen[task] and len(source) >= sizes[task]:
+                chosen[task] = tuple(source[: sizes[task]])
+                del source[: sizes[task]]
+
+    for task, domain in enumerate(near):
+        serve(task, [domains.get(domain, [])])
+    for task in range(len(near)):
+        serve(task, domains.values())
+    leftovers = [core for domain in domains.values() for core in domain]
+    for task in range(len(near)):
+        serve(task, [leftovers])
+    return chosen

@@ -1,0 +1,309 @@
+"""The truth about who holds what, and until when they are expected to."""
+
+from bisect import bisect_left, insort
+from collections.abc import Collection, Iterable
+from math import inf
+from typing import Any
+
+from nestor.protocol.shape import Shape
+from nestor.resources.allocation import (
+    CORE,
+    GPU,
+    IO,
+    WHOLE_GPU,
+    Account,
+    Allocation,
+    Part,
+    whole_gpus,
+)
+from nestor.resources.bitsets import bitset, lowest
+from nestor.resources.draft import first_fit
+from nestor.resources.free import Claim, Free
+from nestor.resources.graph import ResourceGraph, capacities
+from nestor.resources.index import GraphIndex
+from nestor.resources.need import Need
+from nestor.resources.shortage import describe_shortage
+
+CACHED_SHAPES = 4096
+
+
+class Holding:
+    """An entry in the ledger, which alone sets these fields."""
+
+    __slots__ = ("allocation", "claim", "ends_at", "serial")
+
+    allocation: Allocation
+    claim: Claim  # as much of the allocation as is in the graph
+    ends_at: float  # as expected; infinite if that is unknown
+    serial: int
+
+
+class Ledger:
+    """The holdings on one graph, and what they leave free."""
+
+    def __init__(self, graph: ResourceGraph, io_aware: bool = True) -> None:
+        self.io_aware = io_aware
+        self.holdings: dict[Holding, None] = {}  # oldest first
+        self.ends: list[tuple[float, int, Holding]] = []  # the known ones, soonest first
+        self.drained: set[str] = set()
+        self.releases = 0  # counts the times that more became free
+        self._serial = 0
+        self.reshape(graph)
+
+    def need(self, shape: Shape) -> Need:
+        """The need of a shape, valid until the graph or the drains change."""
+        need = self._needs.get(shape)
+        if need is None:
+            if len(self._needs) >= CACHED_SHAPES:
+                self._needs.clear()
+            need = self._needs[shape] = Need(self.index, shape, self.io_aware)
+            need.possible = first_fit(need, self.idle) is not None
+        return need
+
+    def need_to_grow(self, shape: Shape, allocation: Allocation) -> Need:
+        """The need of a request to add `shape` to an allocation."""
+        held = self.node_set(allocation.parts)
+        coreless = not (shape.tasks and shape.cores_per_task)
+        per_node = shape.io or shape.gpus_per_node or shape.memory_per_node
+        if coreless and per_node and shape.tasks <= 1:
+            count = held.bit_count()
+            shape = shape._replace(tasks=count, nodes=count, cores_per_task=0)
+        need = Need(self.index, shape, self.io_aware)
+        if coreless:
+            need.confine(held)
+        elif shape.exclusive:
+            need.confine(~held)
+        need.possible = first_fit(need, self.idle) is not None
+        return need
+
+    def refusal(self, shape: Shape) -> str | None:
+        """Why a shape could not fit even if the machine were idle and nothing were drained."""
+        need = self.need(shape)
+        if need.possible or (self.drained and first_fit(need, self._whole)):
+            return None
+        return describe_shortage(need, self._whole, idle=True)
+
+    def node_set(self, names: Iterable[str]) -> int:
+        numbers = self.index.numbers
+        return bitset(numbers[name] for name in names if name in numbers)
+
+    def open(self, holding: Holding, claim: Claim, need: Need, ends_at: float) -> None:
+        """Give a holding the place that `claim` describes, and choose its core ids."""
+        index, free_ids = self.index, self.free.core_ids
+        gpus = self._gpus_by_node(claim) if claim.gpus else {}
+        parts = {}
+        for node, tasks, cores in claim.nodes:
+            if cores > self.free.cores[node]:
+                raise AssertionError(f"a claim overdraws the cores of {index.names[node]}")
+            if cores == self.free.cores[node]:
+                ids = free_ids[node]
+            elif len(index.layouts[node].domains) == 1:
+                ids = lowest(free_ids[node], cores)
+            else:
+                ids = self._pick_by_domain(node, tasks, need, gpus.get(node, []))
+            free_ids[node] ^= ids
+            held = (
+                tuple(sorted((index.gpus[g].id, n) for g, n in gpus[node])) if node in gpus else ()
+            )
+            parts[index.names[node]] = Part(tasks if cores else 0, ids, held)
+        if claim.amounts:
+            charges = {index.accounts[account]: amount for account, amount in claim.amounts}
+            holding.allocation = Allocation(parts, charges)
+        else:
+            holding.allocation = Allocation(parts)
+        holding.claim = claim
+        self.free.take(claim)
+        self._enter(holding, ends_at)
+
+    def adopt(self, holding: Holding, allocation: Allocation, ends_at: float) -> None:
+        """Enter a holding whose allocation is already decided."""
+        self._charge(holding, allocation)
+        self._enter(holding, ends_at)
+
+    def close(self, holding: Holding) -> None:
+        self._leave(holding)
+        self._refund(holding)
+
+    def resize(self, holding: Holding, allocation: Allocation) -> None:
+        self._refund(holding)
+        self._charge(holding, allocation)
+
+    def renew(self, holding: Holding, ends_at: float) -> None:
+        """Count a holding as the newest, with another end."""
+        self._leave(holding)
+        self._enter(holding, ends_at)
+
+    def retime(self, holding: Holding, ends_at: float) -> None:
+        if holding.ends_at != inf:
+            del self.ends[bisect_left(self.ends, (holding.ends_at, holding.serial))]
+        holding.ends_at = ends_at
+        if ends_at != inf:
+            insort(self.ends, (ends_at, holding.serial, holding))
+
+    def reshape(self, graph: ResourceGraph) -> None:
+        """Carry the holdings over to another graph. What it lacks of them is not counted."""
+        self.index = GraphIndex(graph)
+        self._whole = Free(self.index)
+        self.idle = self._whole.copy()  # what would be free if every job ended
+        for name in self.drained & self.index.numbers.keys():
+            self.idle.set_usable(self.index.numbers[name], False)
+        self.free = self.idle.copy()
+        self.free.core_ids = list(self.idle.core_ids)
+        self._needs: dict[Shape, Need] = {}
+        self.releases += 1
+        for holding in self.holdings:
+            self._charge(holding, holding.allocation)
+
+    def overhangs(self, holding: Holding) -> bool:
+        """Whether a holding has something that the graph lacks, or a share of an overdraft."""
+        allocation, claim, free = holding.allocation, holding.claim, self.free
+        parts = allocation.parts.values()
+        lost_charges = (key for key in allocation.charges if key not in self.index.account_numbers)
+        return (
+            sum(part.cores.bit_count() for part in parts) > sum(n for _, _, n in claim.nodes)
+            or sum(len(part.gpus) for part in parts) > len(claim.gpus)
+            or any(key.pool for key in lost_charges)
+            or any(free.gpus[gpu] < 0 for gpu, _ in claim.gpus)
+            or any(free.amounts[account] < 0 for account, _ in claim.amounts)
+        )
+
+    def set_drained(self, name: str, drained: bool) -> None:
+        if drained == (name in self.drained):
+            return
+        self.drained ^= {name}
+        if (node := self.index.numbers.get(name)) is None:
+            return
+        self.idle.set_usable(node, not drained)
+        self.free.set_usable(node, not drained)
+        for holding in self.holdings:
+            if name in holding.allocation.parts:
+                holding.claim.cores = self._usable_cores(holding.claim.nodes)
+        self._needs.clear()
+        self.releases += 1
+
+    def free_totals(self) -> dict[str, float]:
+        """What is free by pool name, leaving out drained nodes."""
+        index, free, graph = self.index, self.free, self.index.graph
+        totals: dict[str, float] = dict.fromkeys(index.totals, 0)
+        for account, amount in zip(index.accounts, free.amounts, strict=True):
+            if account.pool in totals and account.vertex not in self.drained:
+                totals[account.pool] += max(0, amount)
+        totals[CORE] = free.total_cores
+        if GPU in totals:
+            shares = zip(index.gpu_nodes, free.gpus, strict=True)
+            usable = (share for node, share in shares if index.names[node] not in self.drained)
+            totals[GPU] = whole_gpus(sum(max(0, share) for share in usable))
+        if IO in totals:
+            limited = (name for name in graph.filesystems if index.throughputs[name] is not None)
+            used = sum(self._used(Account(name, IO)) for name in limited)
+            totals[IO] = max(0, index.totals[IO] - used)
+        return totals
+
+    def usage(self) -> dict[str, Any]:
+        """Capacities and use as plain data: in all, by vertex and by edge."""
+        graph = self.index.graph
+        vertices = [
+            {
+                "name": name,
+                "type": vertex.type,
+                "properties": sorted(vertex.properties),
+                "total": capacities(vertex),
+                "free": {pool: self._free_on(name, pool) for pool in capacities(vertex)},
+                "drained": name in self.drained,
+            }
+            for name, vertex in graph.vertices.items()
+        ]
+        edges = [
+            {"from": a, "to": b, "bandwidth": bandwidth, "used": self._used(Account(a, target=b))}
+            for a, b, bandwidth in graph.edges
+        ]
+        return {
+            "nodes": list(self.index.names),
+            "total": dict(self.index.totals),
+            "free": self.free_totals(),
+            "vertices": vertices,
+            "edges": edges,
+        }
+
+    def _free_on(self, vertex: str, pool: str) -> float:
+        index, free = self.index, self.free
+        if (account := index.account_numbers.get(Account(vertex, pool))) is not None:
+            return max(0, free.amounts[account])
+        if (node := index.numbers.get(vertex)) is None:
+            return 0
+        gpus = whole_gpus(sum(max(0, free.gpus[gpu]) for gpu in index.gpus_on[node]))
+        return {CORE: free.cores[node], GPU: gpus}[pool]
+
+    def _used(self, account: Account) -> int:
+        number = self.index.account_numbers.get(account)
+        return 0 if number is None else self.index.capacities[number] - self.free.amounts[number]
+
+    def _enter(self, holding: Holding, ends_at: float) -> None:
+        self._serial = holding.serial = self._serial + 1
+        holding.ends_at = ends_at
+        self.holdings[holding] = None
+        if ends_at != inf:
+            insort(self.ends, (ends_at, self._serial, holding))
+
+    def _leave(self, holding: Holding) -> None:
+        del self.holdings[holding]
+        if holding.ends_at != inf:
+            del self.ends[bisect_left(self.ends, (holding.ends_at, holding.serial))]
+
+    def _charge(self, holding: Holding, allocation: Allocation) -> None:
+        index = self.index
+        nodes = []
+        gpus = []
+        for name, part in allocation.parts.items():
+            if (node := index.numbers.get(name)) is not None:
+                nodes.append((node, part.tasks, (part.cores & index.layouts[node].ids).bit_count()))
+                self.free.core_ids[node] &= ~part.cores
+                shares = dict(part.gpus)
+                ids = ((gpu, index.gpus[gpu].id) for gpu in index.gpus_on[node])
+                gpus += [(gpu, shares[gpu_id]) for gpu, gpu_id in ids if gpu_id in shares]
+        amounts = [
+            (index.account_numbers[account], amount)
+            for account, amount in allocation.charges.items()
+            if account in index.account_numbers
+        ]
+        holding.allocation = allocation
+        holding.claim = Claim(self._usable_cores(nodes), nodes, gpus, amounts)
+        self.free.take(holding.claim)
+
+    def _refund(self, holding: Holding) -> None:
+        index, parts = self.index, holding.allocation.parts
+        for node, _, _ in holding.claim.nodes:
+            self.free.core_ids[node] |= parts[index.names[node]].cores & index.layouts[node].ids
+        self.free.give(holding.claim)
+        self.releases += 1
+
+    def _usable_cores(self, nodes: Collection[tuple[int, int, int]]) -> int:
+        return sum(cores for node, _, cores in nodes if self.index.names[node] not in self.drained)
+
+    def _gpus_by_node(self, claim: Claim) -> dict[int, list[tuple[int, int]]]:
+        by_node: dict[int, list[tuple[int, int]]] = {}
+        for gpu, share in claim.gpus:
+            by_node.setdefault(self.index.gpu_nodes[gpu], []).append((gpu, share))
+        return by_node
+
+    def _pick_by_domain(
+        self, node: int, tasks: int, need: Need, gpus: list[tuple[int, int]]
+    ) -> int:
+        """Core ids that keep each task in one NUMA domain, that of its GPU if there is room."""
+        domains, size = self.index.layouts[node].domains, need.cores_per_task
+        piece = min(need.gpu_share or WHOLE_GPU, WHOLE_GPU)
+        near = [self.index.gpus[gpu].numa for gpu, share in gpus for _ in range(share // piece)]
+        near = near[:: max(1, need.gpu_share // WHOLE_GPU)]
+        left = self.free.core_ids[node]
+        split_tasks = 0
+        for task in range(tasks):
+            ids = domains.get(near[task % len(near)], 0) & left if near else 0
+            if ids.bit_count() < size:
+                roomy = [
+                    ids for each in domains.values() if (ids := each & left).bit_count() >= size
+                ]
+                ids = min(roomy, key=int.bit_count, default=0)
+            left ^= lowest(ids, size)
+            split_tasks += not ids
+        left ^= lowest(left, split_tasks * size)
+        return self.free.core_ids[node] ^ left

@@ -1,0 +1,228 @@
+"""What a scheduler sees and does during a pass. Nothing here lets it overdraw the ledger."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from heapq import heapify, heappop, heappush, merge
+from itertools import chain, islice, repeat
+from math import inf
+from typing import Any, cast
+
+from nestor.resources.allocation import CORE, GPU, IO, MEMORY, whole_gpus
+from nestor.resources.bitsets import EVERYTHING
+from nestor.resources.draft import Draft, first_fit
+from nestor.resources.free import Claim, Free
+from nestor.resources.graph import ResourceGraph
+from nestor.resources.ledger import Ledger
+from nestor.resources.need import Need
+from nestor.resources.timeline import Timeline
+from nestor.scheduler_plugins.jobs import Decision, Running, Waiting
+from nestor.scheduler_plugins.placements.pack import Pack
+from nestor.scheduler_plugins.plugin_set import FAULTS, PluginSet
+from nestor.scheduler_plugins.queue import JobQueue, Lane
+
+
+class ProposalError(Exception):
+    """A scheduler asked for something that cannot be done."""
+
+
+class View:
+    """The queue and the resources at the time `now`.
+
+    Jobs that could not start even on an idle machine, or not end before the instance does, are
+    left out of every listing, so that they block nobody.
+    """
+
+    def __init__(self, ledger: Ledger, queue: JobQueue, plugins: PluginSet) -> None:
+        self.now = 0.0
+        self.failures: Counter[str] = Counter()  # by node
+        self._ledger = ledger
+        self._queue = queue
+        self._plugins = plugins
+        # The rest is shared with the dispatcher, and is no part of the plugin interface.
+        self.timeline = Timeline(ledger)
+        self.time_left = inf
+        self.decisions: list[Decision] = []
+        self.first_refused: Waiting | None = None
+        self.wake_time: float | None = None
+
+    def queue(self, key: Callable[[Waiting], Any] | None = None) -> Iterator[Waiting]:
+        """The waiting jobs by priority, then by `key` if given, then by arrival.
+
+        An array comes again for as long as its elements are started. When a job is not started,
+        the later jobs of equal demand are skipped, so `key` must not put those before it.
+        """
+        return self._in_order(False) if key is None else self._by_key(key)
+
+    def candidates(self) -> Iterator[Waiting]:
+        """Like `queue()`, but quickly passing over the jobs that want more cores than are free."""
+        return self._in_order(True)
+
+    def first(self, count: int) -> list[Waiting]:
+        """The first jobs in the queue with none skipped, an array once for each element."""
+        lanes = islice((e[-1] for e in self._queue.order if self.admits(e[-1])), count)
+        jobs = merge(*lanes, key=lambda job: (-job.demand.priority, job.place, job.id))
+        return list(islice(chain.from_iterable(repeat(job, job.count) for job in jobs), count))
+
+    @property
+    def running(self) -> Collection[Running]:
+        """The running jobs, oldest first."""
+        return cast("Collection[Running]", self._ledger.holdings.keys())
+
+    @property
+    def graph(self) -> ResourceGraph:
+        return self._ledger.index.graph
+
+    @property
+    def free_cores(self) -> int:
+        """How many cores some job could still be started on."""
+        return 0 if self.timeline.closed else self._ledger.free.total_cores
+
+    def totals(self) -> Mapping[str, float]:
+        """What the instance has, by pool name."""
+        return self._ledger.index.totals
+
+    def free(self) -> dict[str, float]:
+        """What is free, by pool name. This adds up every node, so it is not for every job."""
+        return self._ledger.free_totals()
+
+    def size(self, job: Waiting) -> int:
+        """How many cores a job takes, at least."""
+        return self._lane(job).need.cores
+
+    def asks(self, job: Waiting) -> dict[str, float]:
+        """What a job takes at least, by pool name."""
+        need = self._lane(job).need
+        memory = need.tasks * need.memory_per_task
+        memory += (need.shape.nodes or 1) * need.shape.memory_per_node
+        asks = {CORE: need.cores, GPU: whole_gpus(need.gpus), MEMORY: memory, IO: 0}
+        for flow in need.flows:
+            asks[flow.pool] = asks.get(flow.pool, 0) + flow.amount
+        return {pool: amount for pool, amount in asks.items() if amount}
+
+    def estimate(self, job: Waiting) -> float:
+        """The predicted run time in seconds; infinite if it is unknown."""
+        lane = job.lane or self._lane(job)
+        if job.grows is not None:
+            return job.grows.ends_at - self.now
+        if lane.estimate is None:
+            lane.estimate = self._plugins.estimate(job)
+        return lane.estimate
+
+    def fits(self, job: Waiting) -> bool:
+        """Whether a job could start now without delaying any reservation."""
+        lane = job.lane
+        if lane is None or not self.admits(lane):
+            return False
+        return self.timeline.place_now(lane.need, self.estimate(job), first_fit) is not None
+
+    def try_start(self, job: Waiting) -> bool:
+        """Start a job, or one element of an array, if it fits; say whether it did."""
+        lane = job.lane
+        if lane is None:
+            return False
+        need, timeline = lane.need, self.timeline
+        if need.cores <= self._ledger.free.total_cores and self.admits(lane):
+            duration = self.estimate(job)
+            plain = type(self._plugins.placement) is Pack and not job.avoid and job.grows is None
+            claim = timeline.place_now(need, duration, first_fit if plain else self._placer(job))
+            if claim is not None:
+                run = Running(job, self.now)
+                self._ledger.open(run, claim, need, self.now + duration)
+                timeline.note_start(claim, run.ends_at)
+                lane.estimate = None  # the predictor may know better by the lane's next turn
+                self._queue.recount(lane, job, job.count - 1)
+                self.decisions.append(run)
+                return True
+        if self.first_refused is None:
+            self.first_refused = job
+        return False
+
+    def start(self, job: Waiting) -> None:
+        """Start a job that is known to fit. If it does not, the scheduler is at fault."""
+        if not self.try_start(job):
+            raise ProposalError(f"it proposed to start job {job.id}, which does not fit")
+
+    def start_in_order(self, jobs: Iterable[Waiting]) -> Waiting | None:
+        """Start jobs until one does not fit, and return that one: the head."""
+        for job in jobs:
+            if not self.try_start(job):
+                return job
+        return None
+
+    def reserve(self, job: Waiting, slack: float = 0) -> float | None:
+        """Promise a job its earliest start for the rest of this pass, and return that time.
+
+        Jobs that end within `slack` seconds after it may still go first. If time limits do not
+        settle the start, the answer is None and the job keeps what it needs of what is free now.
+        """
+        return self.timeline.reserve(self._lane(job).need, self.estimate(job), slack=slack)
+
+    def wake_at(self, time: float) -> None:
+        """Ask for a pass at this time even if nothing changes. Each pass has to ask anew."""
+        if time > self.now and (self.wake_time is None or time < self.wake_time):
+            self.wake_time = time
+
+    def admits(self, lane: Lane) -> bool:
+        return lane.need.possible and lane.time_limit <= self.time_left
+
+    def _lane(self, job: Waiting) -> Lane:
+        if job.lane is None:
+            raise ProposalError(f"job {job.id} is not waiting")
+        return job.lane
+
+    def _in_order(self, only_candidates: bool) -> Iterator[Waiting]:
+        queue, free, timeline = self._queue, self._ledger.free, self.timeline
+        order, position = queue.order, 0
+        while position < len(order):
+            entry = order[position]
+            lane = entry[4]
+            position += 1
+            if only_candidates and lane.need.cores > free.total_cores:
+                continue
+            if lane.need.possible and lane.time_limit <= self.time_left:
+                changes = queue.changes
+                yield lane.first
+                if queue.changes != changes:
+                    position = bisect_left(order, entry)
+                if only_candidates and (timeline.closed or not free.total_cores):
+                    return
+
+    def _by_key(self, key: Callable[[Waiting], Any]) -> Iterator[Waiting]:
+        def rank(lane: Lane) -> tuple[Any, ...]:
+            return lane.entry[0], key(lane.first), *lane.entry[1:]
+
+        queue = self._queue
+        heap = [rank(lane) for lane in queue.lanes.values() if self.admits(lane)]
+        heapify(heap)
+        while heap:
+            lane = heappop(heap)[-1]
+            if lane.first.lane is lane:
+                changes = queue.changes
+                yield lane.first
+                if queue.changes != changes and lane.first.lane is lane:
+                    heappush(heap, rank(lane))
+
+    def _placer(self, job: Waiting) -> Callable[[Need, Free], Claim | None]:
+        def place(need: Need, free: Free) -> Claim | None:
+            prefer = EVERYTHING
+            if job.grows is not None:
+                prefer = self._ledger.node_set(job.grows.allocation.parts)
+            elif job.avoid:
+                prefer = ~self._ledger.node_set(job.avoid)
+            packed = first_fit(need, free, prefer)
+            if packed is None or len(free.cores) == 1:
+                return packed
+            draft = Draft(need, free, within=prefer)
+            try:
+                self._plugins.placement.place(draft, job, self)
+                draft.fill()
+                draft.within = EVERYTHING
+                draft.fill()
+                # A placement can run into a dead end, and must not make a job wait by that.
+                return packed if draft.remaining else draft.claim()
+            except FAULTS as error:
+                self._plugins.fall_back("placement", error)
+                return packed
+
+        return place
