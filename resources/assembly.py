@@ -1,15 +1,16 @@
 """Builds an instance's graph from the nodes that its brokers found and what the user described."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.hostlist import match_hosts
+from nestor.resources.allocation import CORE, GPU, IO
 from nestor.resources.discovery import unbound_cores
 from nestor.resources.graph import FILESYSTEM, NODE, Core, Edge, ResourceGraph, Vertex
 
-SHARED = "shared"  # the type of the vertices that stand for `--resource` and `--io`
+SHARED = "shared"  # the type of the vertex that stands for `--resource` and `--io`
 
 
 def assemble(
@@ -19,7 +20,9 @@ def assemble(
     vertices = {node.name: node for node in nodes}
     edges = _attach_machine(vertices, machine) if machine is not None else []
     for pool in pools:
-        if pool in ("core", "gpu") or any(pool in vertices[node.name].pools for node in nodes):
+        if pool == IO:
+            raise RefusedError("io is not a pool to set with --resource; use --io RATE")
+        if pool in (CORE, GPU) or any(pool in vertices[node.name].pools for node in nodes):
             raise RefusedError(
                 f"{pool} belongs to each node and cannot be one limit for the instance; "
                 "set it with `has` in a machine file"
@@ -31,11 +34,7 @@ def assemble(
             "give their edges a bandwidth in the machine file"
         )
     if io is not None and filesystems:
-        gate = _add(vertices, Vertex("io-limit", SHARED))
-        edges = [
-            edge._replace(target=gate) if edge.target in filesystems else edge for edge in edges
-        ]
-        edges.append(Edge(gate, filesystems[0], io))
+        vertices[filesystems[0]] = _amend(vertices[filesystems[0]], Vertex("", "", {IO: io}))
     needs_filesystem = io is not None and not filesystems
     if pools or needs_filesystem:
         shared = _add(vertices, Vertex("instance", SHARED, dict(pools)))
@@ -62,15 +61,11 @@ def _attach_machine(vertices: dict[str, Vertex], machine: ResourceGraph) -> list
     descriptions = match_hosts(vertices, described)
     if len(described) == 1 and not descriptions:
         descriptions = dict.fromkeys(vertices, described[0])
-    edges_from: dict[str, list[Edge]] = {}
-    for edge in machine.edges:
-        edges_from.setdefault(edge.source, []).append(edge)
-
     edges = []
     for name, description in descriptions.items():
         vertices[name] = _amend(vertices[name], machine.vertices[description])
-        edges += [edge._replace(source=name) for edge in edges_from.get(description, ())]
-    above = _reachable((edge.target for edge in edges), edges_from)
+        edges += [edge._replace(source=name) for edge in machine.edges_from.get(description, ())]
+    above = set(machine.upstream({edge.target for edge in edges}))
     for name, vertex in machine.vertices.items():
         if name in above:
             if name in vertices or vertex.type == NODE:
@@ -79,7 +74,7 @@ def _attach_machine(vertices: dict[str, Vertex], machine: ResourceGraph) -> list
                     "point edges from the nodes toward what they share"
                 )
             vertices[name] = vertex
-            edges += edges_from.get(name, ())
+            edges += machine.edges_from.get(name, ())
     return edges
 
 
@@ -95,14 +90,6 @@ def _amend(found: Vertex, described: Vertex) -> Vertex:
         cores=found.cores[: len(described.cores) or None],
         gpus=found.gpus[: len(described.gpus) or None] or described.gpus,
     )
-
-
-def _reachable(starts: Iterable[str], edges_from: Mapping[str, list[Edge]]) -> set[str]:
-    reached = frontier = set(starts)
-    while frontier:
-        frontier = {edge.target for name in frontier for edge in edges_from.get(name, ())} - reached
-        reached = reached | frontier
-    return reached
 
 
 def _add(vertices: dict[str, Vertex], vertex: Vertex) -> str:

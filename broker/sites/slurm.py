@@ -31,7 +31,7 @@ _SRUN = (
     *("--overlap", "--whole", "--mem=0", "--cpu-bind=none"),
     # The loss of one broker or node must not end the others.
     *("--no-kill", "--kill-on-bad-exit=0", "--wait=0"),
-    *("--mpi=none", "--export=ALL", "--input=none", "--job-name=nestor"),
+    *("--mpi=none", "--export=ALL", "--input=none", "--job-name=nestor", "--quiet"),
 )
 
 
@@ -66,12 +66,9 @@ class Slurm(Site):
     def end_time(self) -> float | None:
         answer = self.environ.get("SLURM_JOB_END_TIME", "")  # set since Slurm 23.02
         if not answer.isdecimal():
-            # An array's own id stands for all its elements, and SQUEUE_* would filter the answer.
-            job = self.job_id
-            if "SLURM_ARRAY_JOB_ID" in self.environ and "SLURM_ARRAY_TASK_ID" in self.environ:
-                job = "{SLURM_ARRAY_JOB_ID}_{SLURM_ARRAY_TASK_ID}".format_map(self.environ)
+            # The user's SQUEUE_* variables could filter the job out of the answer.
             environ = {k: v for k, v in self.environ.items() if not k.startswith("SQUEUE_")}
-            command = ["squeue", "--noheader", f"--jobs={job}", "--format=%e"]
+            command = ["squeue", "--noheader", f"--jobs={self._exact_job()}", "--format=%e"]
             answer = query(command, environ | {"SLURM_TIME_FORMAT": "%s"})
         return min((float(end) for end in answer.split() if end.isdecimal()), default=None)
 
@@ -80,23 +77,33 @@ class Slurm(Site):
         return super().own_host(self.environ.get("SLURMD_NODENAME", hostname))
 
     def launch_commands(self, hosts: list[Host], argv: list[str]) -> list[list[str]]:
-        groups: dict[int, list[str]] = {}
-        for host in hosts:
-            groups.setdefault(self._group_of[host.name], []).append(host.name)
+        if not hosts:
+            return []
+        report = query(["scontrol", "--details", "show", "job", self._exact_job()], self.environ)
+        gpu_options = _gpu_options(report)
+        steps: dict[tuple[int, str | None], list[str]] = {}
+        for name in (host.name for host in hosts):
+            steps.setdefault((self._group_of[name], gpu_options.get(name)), []).append(name)
         return [
             [
                 *_SRUN,
                 *([f"--het-group={group}"] if self._is_heterogeneous else []),
                 *(f"--nodes={len(names)}", f"--ntasks={len(names)}"),
                 f"--nodelist={compress(names)}",
+                *([gpu_option] if gpu_option else []),
                 *for_host(argv, ""),
             ]
-            for group, names in groups.items()
+            for (group, gpu_option), names in steps.items()
         ]
 
     def launch_environment(self, environ: Mapping[str, str]) -> dict[str, str]:
         passed_on = {name: environ[name] for name in environ if re.fullmatch(_PASSED_ON, name)}
         return without_step_variables(environ) | passed_on
+
+    def _exact_job(self) -> str:
+        """One element of an array has the array's own id, which would stand for them all."""
+        array, element = (self.environ.get(f"SLURM_ARRAY_{kind}_ID") for kind in ("JOB", "TASK"))
+        return f"{array}_{element}" if array and element else str(self.job_id)
 
 
 def detect(environ: Mapping[str, str]) -> Slurm | None:
@@ -133,6 +140,27 @@ def _cpu_counts(text: str, nodes: int) -> list[int | None]:
     if len(counts) != nodes:
         raise RefusedError(f"{text!r:.60} does not describe {nodes} nodes; correct or unset it")
     return counts
+
+
+def _gpu_options(report: str) -> dict[str, str]:
+    """The option that gives a step all the job's GPUs on each node, from `scontrol show job`.
+
+    Left alone, a step repeats the job's request, which suits only a count per node. After
+    `--gpus-per-task=1` its one task gets one GPU, and after `--gpus=8` a step on fewer nodes fails.
+    """
+    options: dict[str, str] = {}
+    for component in report.split("\n\n"):
+        if re.search(r"TresPerNode=\S*gpu", component):
+            continue
+        gpus = {
+            name: sum(map(int, re.findall(r"\bgpu(?::[^:(,]+)?:(\d+)\(", gres)))
+            for nodes, gres in re.findall(r" Nodes=(\S+) CPU_IDs=.* GRES=(\S*)", component)
+            for name in expand(nodes)
+        }
+        if any(gpus.values()):
+            for name, count in gpus.items():
+                options.setdefault(name, f"--gres=gpu:{count}" if count else "--gres=none")
+    return options
 
 
 def _is_one_of_several_ranks(environ: Mapping[str, str]) -> bool:

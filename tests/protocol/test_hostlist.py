@@ -5,7 +5,7 @@ import random
 import pytest
 
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.hostlist import compress, expand
+from nestor.protocol.hostlist import compress, expand, match_hosts
 from support.data import data_file
 
 
@@ -58,3 +58,9 @@ def test_any_text_gives_names_or_a_refusal():
         with contextlib.suppress(RefusedError):
             names = expand("".join(rng.choices("n[]-,019 \n²", k=rng.randint(0, 9))))
             assert expand(compress(names)) == names
+
+
+def test_short_and_full_names_match_unless_that_is_ambiguous():
+    known = ["a.hsn.example.org", "B", "c.east", "c.west", "10.0.0.1"]
+    matches = match_hosts(["a", "b.example.org", "c", "c.east", "10.0.0.2", "d"], known)
+    assert matches == {"a": "a.hsn.example.org", "b.example.org": "B", "c.east": "c.east"}

@@ -50,7 +50,7 @@ def test_valid_flux_jobspecs():
         "gpu_count_invalid": "count: should be greater than or equal to 0",
         "node_vertex_missing_count": "count is missing",
         "node_vertex_with_notarray": "with: should be a valid list",
-        "node_vertex_with_toomany": "with",
+        "node_vertex_with_toomany": "with: should be a valid list, not None",
         "node_vertex_zero_count": "count of a node",
         "res_type_unknown": "type: should be 'node'.*smurf",
         "slot_node": "a node with nothing",
@@ -88,10 +88,21 @@ def test_json_as_flux_writes_it(read):
         "attributes": {"system": system},
     }
     assert read(json.dumps(document, indent="\t")) == {
-        "command": ["app"], "nodes": 2, "tasks": 2, "tasks_per_node": 1, "cores_per_task": 1,
-        "exclusive": True, "requires": ["a", "^b", "^c"], "time_limit": 90.0, "name": "big",
-        "dependency": ["afterok:12", "afterstart:13"], "begin": 1700000000.5,
-        "cwd": "/scratch", "env": {"A": "1"}, "output": "out", "error": "err",
+        "command": ["app"],
+        "nodes": 2,
+        "tasks": 2,
+        "tasks_per_node": 1,
+        "cores_per_task": 1,
+        "exclusive": True,
+        "requires": ["a", "^b", "^c"],
+        "time_limit": 90.0,
+        "name": "big",
+        "dependency": ["afterok:12", "afterstart:13"],
+        "begin": 1700000000.5,
+        "cwd": "/scratch",
+        "env": {"A": "1"},
+        "output": "out",
+        "error": "err",
     }
 
 
