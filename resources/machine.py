@@ -19,7 +19,7 @@ from nestor.protocol.hostlist import expand
 from nestor.protocol.input_files import FilePath, naming, read_text
 from nestor.protocol.quantities import parse_amount, parse_rate, parse_size
 from nestor.resources.discovery import unbound_cores
-from nestor.resources.graph import NODE, Edge, Gpu, ResourceGraph, Vertex
+from nestor.resources.graph import FILESYSTEM, NODE, Edge, Gpu, ResourceGraph, Vertex
 from nestor.resources.hwloc import read_hwloc
 from nestor.resources.slurm_topology import read_topology
 
@@ -107,6 +107,9 @@ def _vertices(
 def _template(entry: _VertexEntry, folder: Path) -> Vertex:
     """What all the vertices of an entry share, so that 10,000 nodes hold one tuple of cores."""
     pools = {pool: _amount(pool, value) for pool, value in entry.has.items()}
+    spelling = re.sub(r"[\W_]", "", entry.type.lower()).removesuffix("s")
+    if spelling in (NODE, FILESYSTEM) and entry.type != spelling:
+        raise RefusedError(f'the type {entry.type!r:.40} is misspelt; use type = "{spelling}"')
     if entry.type != NODE and (entry.hwloc or "core" in pools or "gpu" in pools):
         raise RefusedError(f'a {entry.type!r:.40} cannot have cores or GPUs; use type = "node"')
     for name in entry.properties:

@@ -31,7 +31,7 @@ _SRUN = (
     *("--overlap", "--whole", "--mem=0", "--cpu-bind=none"),
     # The loss of one broker or node must not end the others.
     *("--no-kill", "--kill-on-bad-exit=0", "--wait=0"),
-    *("--mpi=none", "--export=ALL", "--input=none", "--job-name=nestor", "--quiet"),
+    *("--mpi=none", "--export=ALL", "--input=none", "--job-name=nestor"),
 )
 
 

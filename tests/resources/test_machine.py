@@ -107,6 +107,7 @@ def test_real_nodes(name, cores, threads, gpus):
         ("bandwidth", "bandwith", "edge 1: unknown key 'bandwith'; did you mean bandwidth"),
         ("[[edge]]", "[[edges]]", "unknown key 'edges'"),
         ('type = "switch"', "", "vertex 2 type is missing"),
+        ('"filesystem"', '"File system"', 'use type = "filesystem"'),
         ("core =", "cores =", "vertex 1 .* calls core"),
         ("core = 1", "core = 1.5", "1.5 is not a count"),
         ("core = 1", "core = 999999999", "give 1 to"),

@@ -20,8 +20,8 @@ def column(views, key):
 
 def test_a_batch_job_on_uneven_nodes(tmp_path):
     script = f"""
-    sbatch -Q --wait -N3 -n9 -t7 --mem=100 --gpus-per-node=1 -o out --wrap \
-      'SLURM_EXACT=1 SRUN_CPUS_PER_TASK=1 SQUEUE_STATES=PD {PROBE} launch' || cat out >&2
+    sbatch -Q --wait -N3 -n9 -t7 --mem=100 --gpus-per-node=1 -o out -e err --wrap \
+      'SLURM_EXACT=1 SRUN_CPUS_PER_TASK=1 SQUEUE_STATES=PD {PROBE} launch' || cat err >&2
     cat out
     """
     seen = views(script, tmp_path, cpus=[2, 4, 3], gpus=2)
@@ -46,7 +46,7 @@ def test_salloc_from_the_login_host(tmp_path):
 
 
 def test_gpus_counted_for_the_whole_job(tmp_path):
-    script = f"sbatch -Q --wait -N3 --gpus=5 -o out --wrap '{PROBE} launch' || cat out >&2; cat out"
+    script = f"sbatch -Q --wait -N3 --gpus=5 -o out -e err --wrap '{PROBE} launch' || cat err >&2; cat out"
     assert sorted(column(views(script, tmp_path, gpus=2), "gpus")) == ["0", "0,1", "0,1"]
 
 
