@@ -16,7 +16,8 @@ def naming(place: object) -> Iterator[None]:
     try:
         yield
     except RefusedError as error:
-        raise RefusedError(f"{place}: {error}") from None
+        label = place if str(place).isprintable() else repr(str(place))
+        raise RefusedError(f"{label}: {error}") from None
 
 
 def read_bytes(path: FilePath | int, limit_bytes: int = limits.DESCRIPTION_FILE_BYTES) -> bytes:

@@ -81,9 +81,12 @@ class Slurm(Site):
             return []
         report = query(["scontrol", "--details", "show", "job", self._exact_job()], self.environ)
         gpu_options = _gpu_options(report)
-        steps: dict[tuple[int, str | None], list[str]] = {}
+        steps: dict[tuple[int, str, str], list[str]] = {}
         for name in (host.name for host in hosts):
-            steps.setdefault((self._group_of[name], gpu_options.get(name)), []).append(name)
+            gpu_option = gpu_options.get(name, "")
+            # A step on several nodes does not spread its `--gpus` evenly.
+            alone = name if gpu_option.startswith("--gpus=") else ""
+            steps.setdefault((self._group_of[name], gpu_option, alone), []).append(name)
         return [
             [
                 *_SRUN,
@@ -93,7 +96,7 @@ class Slurm(Site):
                 *([gpu_option] if gpu_option else []),
                 *for_host(argv, ""),
             ]
-            for (group, gpu_option), names in steps.items()
+            for (group, gpu_option, _), names in steps.items()
         ]
 
     def launch_environment(self, environ: Mapping[str, str]) -> dict[str, str]:
@@ -158,8 +161,10 @@ def _gpu_options(report: str) -> dict[str, str]:
             for name in expand(nodes)
         }
         if any(gpus.values()):
+            fewest = min(gpus.values())  # Slurm refuses a count per node above this
+            per_node = f"--gres=gpu:{fewest}" if fewest else "--gres=none"
             for name, count in gpus.items():
-                options.setdefault(name, f"--gres=gpu:{count}" if count else "--gres=none")
+                options.setdefault(name, per_node if count == fewest else f"--gpus={count}")
     return options
 
 

@@ -46,8 +46,8 @@ def test_salloc_from_the_login_host(tmp_path):
 
 
 def test_gpus_counted_for_the_whole_job(tmp_path):
-    script = f"sbatch -Q --wait -N3 --gpus=5 -o out -e err --wrap '{PROBE} launch' || cat err >&2; cat out"
-    assert sorted(column(views(script, tmp_path, gpus=2), "gpus")) == ["0", "0,1", "0,1"]
+    _, *nodes = views(f"salloc -Q -N3 --gpus=5 {PROBE} launch", tmp_path, gpus=2)
+    assert sorted(column(nodes, "gpus")) == ["0", "0,1", "0,1"]
 
 
 def test_a_heterogeneous_job(tmp_path):
@@ -88,14 +88,15 @@ import os, subprocess
 from nestor.broker.sites import detect
 
 site = detect()
-task = "if [ $(hostname) = node1 ]; then kill -9 $$; else read line <told; echo alive; fi"
+task = "if [ $(hostname) = node1 ]; then kill -9 $$; else read line <told; touch alive; fi"
 (command,) = site.launch_commands(site.hosts, ["sh", "-c", task])
 environ = site.launch_environment(os.environ)
 with subprocess.Popen(command, env=environ, stderr=subprocess.PIPE, text=True) as srun:
     next(line for line in srun.stderr if "Killed" in line)
     with open("told", "w") as told:
         print(file=told)
-    print(srun.stderr.read())
+    srun.stderr.read()
 """)
     script = "mkfifo told; SLURM_KILL_BAD_EXIT=1 salloc -Q -N2 python launch.py"
-    assert run_on_cluster(script, tmp_path, nodes=2).stdout.split() == ["alive"]
+    run_on_cluster(script, tmp_path, nodes=2)
+    assert (tmp_path / "alive").exists()
