@@ -215,9 +215,18 @@ class Draft:
         return charges
 
     def _note_full(self, account: int, tasks: int) -> None:
+        if self.full_account is None:
+            self._close_behind_full_accounts()
         self.full_account = account
         if tasks <= (self._share or 1) and (behind := self.index.nodes_behind(account)):
             self._open &= ~behind
+
+    def _close_behind_full_accounts(self) -> None:
+        """Where one switch is full many are, and finding them together is much cheaper."""
+        for flow in self.need.flows:
+            if flow.checked:
+                least = flow.amount * (self._share or 1) // self.need.tasks
+                self._open &= ~flow.routes.cut_off(self.free.amounts, least)
 
     def _pick_gpus(self, node: int, tasks: int) -> list[tuple[int, int]]:
         """The fullest GPUs that fit, and among those the ones next to free cores."""
@@ -247,21 +256,16 @@ class Draft:
         ]
 
 
-def may_fit(need: Need, free: Free) -> bool:
-    """A test on totals alone, which is never wrong when it says no."""
+def has_totals(need: Need, free: Free) -> bool:
+    """Whether there is enough of what a job takes wherever it goes."""
     if need.cores > free.total_cores or need.gpus > free.total_gpus or need.flaw:
         return False
-    for account, amount in need.chokes:
-        if amount > free.amounts[account]:
-            return False
-    if need.shape.exclusive:
-        return (free.idle_nodes() & need.nodes & free.usable).bit_count() >= (need.shape.nodes or 1)
-    return True
+    return not need.chokes or all(amount <= free.amounts[key] for key, amount in need.chokes)
 
 
 def first_fit(need: Need, free: Free, prefer: int = EVERYTHING) -> Claim | None:
     """A place on the fullest nodes that have room. This is what it means for a job to fit."""
-    if not may_fit(need, free):
+    if not has_totals(need, free):
         return None
     if need.only_cores and need.cores:
         if need.fluid and need.possible and len(free.cores) == 1:
@@ -269,6 +273,8 @@ def first_fit(need: Need, free: Free, prefer: int = EVERYTHING) -> Claim | None:
         if need.tasks == 1 and prefer == EVERYTHING:
             return _fit_one_task(need, free)
     draft = Draft(need, free)
+    if need.tasks > 1 and draft.capacity() < need.tasks:
+        return None
     draft.fill(prefer)
     if prefer != EVERYTHING:
         draft.fill()

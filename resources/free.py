@@ -90,11 +90,12 @@ class Free:
     def give(self, claim: Claim) -> None:
         self._change(claim, +1)
 
-    def covers(self, claim: Claim) -> bool:
+    def covers(self, claim: Claim, *, amounts: bool = True) -> bool:
+        """Whether all of a claim is free, or with `amounts` off, its cores and GPUs."""
         return (
             all(self.cores[node] >= cores for node, _, cores in claim.nodes)
             and all(self.gpus[gpu] >= share for gpu, share in claim.gpus)
-            and all(self.amounts[account] >= amount for account, amount in claim.amounts)
+            and (not amounts or all(self.amounts[key] >= amount for key, amount in claim.amounts))
         )
 
     def excess_over(self, other: Free, within: Claim) -> Claim:

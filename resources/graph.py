@@ -134,8 +134,8 @@ class ResourceGraph:
         for name in self.upstream(nodes):
             vertex = self.vertices[name]
             pools = {pool: charges.get(Account(name, pool), 0) for pool in vertex.pools}
-            if Account(name, IO) in charges:  # a granted rate bounds even an unlimited path
-                pools[IO] = charges[Account(name, IO)]
+            if vertex.type == FILESYSTEM:  # edges alone would not tell two file systems apart
+                pools[IO] = charges.get(Account(name, IO), 0)
             cores = _cores_in(vertex, allocation.parts.get(name, Part()).cores)
             gpus = allocation.gpus_on(self, name)
             vertices.append(replace(vertex, pools=pools, cores=cores, gpus=gpus))

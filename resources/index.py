@@ -4,8 +4,9 @@ Amounts then live in flat arrays, which are cheap to copy, and sets of nodes are
 """
 
 from array import array
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, reduce
+from operator import or_
 from typing import NamedTuple
 
 from nestor.resources.allocation import IO, MEMORY, Account
@@ -13,6 +14,7 @@ from nestor.resources.bitsets import bitset
 from nestor.resources.graph import Core, Gpu, ResourceGraph
 
 UNLIMITED = 2**62
+_REMEMBERED_CUTS = 64
 
 
 class CoreLayout(NamedTuple):
@@ -23,9 +25,29 @@ class CoreLayout(NamedTuple):
 class Routes(dict[int, tuple[int, ...]]):
     """The accounts that one resource is charged to, by node; each is found when first needed."""
 
-    def __init__(self, nodes: int, find: Callable[[int], tuple[int, ...]]) -> None:
+    def __init__(
+        self, nodes: int, shared: dict[int, int], find: Callable[[int], tuple[int, ...]]
+    ) -> None:
         self.nodes = nodes  # those that can reach the resource at all
+        self._shared = shared  # the accounts that are no node's own, with the nodes behind each
         self._find = find
+        self._last_cut: dict[int, tuple[set[int], int]] = {}
+
+    def cut_off(self, free: Sequence[int], least: int) -> int:
+        """Nodes behind a shared account with less than `least` free, though perhaps not all.
+
+        Few accounts fill or empty from one call to the next, so the last answer is amended.
+        """
+        if len(self._last_cut) > _REMEMBERED_CUTS:
+            self._last_cut.clear()
+        was_full, nodes = self._last_cut.get(least, (set(), 0))
+        full = {account for account in self._shared if free[account] < least}
+        for account in was_full - full:
+            nodes &= ~self._shared[account]
+        for account in full - was_full:
+            nodes |= self._shared[account]
+        self._last_cut[least] = full, nodes
+        return nodes
 
     def __missing__(self, node: int) -> tuple[int, ...]:
         route = self[node] = self._find(node)
@@ -119,11 +141,9 @@ class GraphIndex:
 
         if pool not in self._pool_routes:
             nodes = bitset(number for number, pools in enumerate(self.pools_on) if pool in pools)
-            if not nodes:
-                for name, below in self.below.items():
-                    if pool in self.graph.vertices[name].pools:
-                        nodes |= below
-            self._pool_routes[pool] = Routes(nodes, find)
+            shared = self._with_nodes_behind(Account(name, pool) for name in self.below)
+            nodes = nodes or reduce(or_, shared.values(), 0)
+            self._pool_routes[pool] = Routes(nodes, shared, find)
         return self._pool_routes[pool]
 
     def io_routes(self, filesystem: str) -> Routes:
@@ -135,12 +155,18 @@ class GraphIndex:
             return tuple(self.account_numbers[key] for key in [*edges, Account(filesystem, IO)])
 
         if filesystem not in self._io_routes:
-            self._io_routes[filesystem] = Routes(self.below[filesystem], find)
+            steps = (edge for name in self.below for edge in self.graph.path(name, filesystem)[:1])
+            shared = self._with_nodes_behind(Account(e.source, target=e.target) for e in steps)
+            self._io_routes[filesystem] = Routes(self.below[filesystem], shared, find)
         return self._io_routes[filesystem]
 
     def nodes_behind(self, account: int) -> int:
         """The nodes that share an account; none if it is one node's own."""
         return self.below.get(self.accounts[account].vertex, 0)
+
+    def _with_nodes_behind(self, accounts: Iterable[Account]) -> dict[int, int]:
+        numbers = self.account_numbers
+        return {numbers[key]: self.below[key.vertex] for key in accounts if key in numbers}
 
     def _lay_out_cores(self) -> list[CoreLayout]:
         layouts: list[CoreLayout] = []

@@ -22,9 +22,11 @@ from nestor.resources.free import Claim, Free
 from nestor.resources.graph import ResourceGraph, capacities
 from nestor.resources.index import GraphIndex
 from nestor.resources.need import Need
+from nestor.resources.projection import Projection
 from nestor.resources.shortage import describe_shortage
 
 CACHED_SHAPES = 4096
+PROJECTION_UPDATES = 256  # after so many with no use, projections are not worth their upkeep
 
 
 class Holding:
@@ -48,7 +50,14 @@ class Ledger:
         self.drained: set[str] = set()
         self.releases = 0  # counts the times that more became free
         self._serial = 0
+        self._retimings = 0
+        self._updates_left = 0
         self.reshape(graph)
+
+    @property
+    def changes(self) -> int:
+        """A number that grows whenever anything here changes."""
+        return self.releases + self._serial + self._retimings
 
     def need(self, shape: Shape) -> Need:
         """The need of a shape, valid until the graph or the drains change."""
@@ -82,6 +91,13 @@ class Ledger:
         if need.possible or (self.drained and first_fit(need, self._whole)):
             return None
         return describe_shortage(need, self._whole, idle=True)
+
+    def projections(self) -> list[Projection]:
+        """Two projections, at whatever times their last user left them."""
+        if not self._projections:
+            self._projections = [Projection(self.ends, self.free) for _ in range(2)]
+        self._updates_left = PROJECTION_UPDATES
+        return self._projections
 
     def node_set(self, names: Iterable[str]) -> int:
         numbers = self.index.numbers
@@ -125,8 +141,10 @@ class Ledger:
         self._refund(holding)
 
     def resize(self, holding: Holding, allocation: Allocation) -> None:
+        self._unlist(holding)
         self._refund(holding)
         self._charge(holding, allocation)
+        self._list(holding)
 
     def renew(self, holding: Holding, ends_at: float) -> None:
         """Count a holding as the newest, with another end."""
@@ -134,11 +152,10 @@ class Ledger:
         self._enter(holding, ends_at)
 
     def retime(self, holding: Holding, ends_at: float) -> None:
-        if holding.ends_at != inf:
-            del self.ends[bisect_left(self.ends, (holding.ends_at, holding.serial))]
+        self._retimings += 1
+        self._unlist(holding)
         holding.ends_at = ends_at
-        if ends_at != inf:
-            insort(self.ends, (ends_at, holding.serial, holding))
+        self._list(holding)
 
     def reshape(self, graph: ResourceGraph) -> None:
         """Carry the holdings over to another graph. What it lacks of them is not counted."""
@@ -150,6 +167,7 @@ class Ledger:
         self.free = self.idle.copy()
         self.free.core_ids = list(self.idle.core_ids)
         self._needs: dict[Shape, Need] = {}
+        self._projections: list[Projection] = []
         self.releases += 1
         for holding in self.holdings:
             self._charge(holding, holding.allocation)
@@ -179,6 +197,7 @@ class Ledger:
             if name in holding.allocation.parts:
                 holding.claim.cores = self._usable_cores(holding.claim.nodes)
         self._needs.clear()
+        self._projections = []
         self.releases += 1
 
     def free_totals(self) -> dict[str, float]:
@@ -242,13 +261,30 @@ class Ledger:
         self._serial = holding.serial = self._serial + 1
         holding.ends_at = ends_at
         self.holdings[holding] = None
-        if ends_at != inf:
-            insort(self.ends, (ends_at, self._serial, holding))
+        self._list(holding)
 
     def _leave(self, holding: Holding) -> None:
         del self.holdings[holding]
+        self._unlist(holding)
+
+    def _list(self, holding: Holding) -> None:
+        """Put a holding in the views of the future."""
+        if holding.ends_at != inf:
+            insort(self.ends, (holding.ends_at, holding.serial, holding))
+        for projection in self._projections:
+            if holding.ends_at > projection.time:
+                projection.free.take(holding.claim)
+
+    def _unlist(self, holding: Holding) -> None:
         if holding.ends_at != inf:
             del self.ends[bisect_left(self.ends, (holding.ends_at, holding.serial))]
+        if self._projections:
+            for projection in self._projections:
+                if holding.ends_at > projection.time:
+                    projection.free.give(holding.claim)
+            self._updates_left -= 1
+            if not self._updates_left:
+                self._projections = []
 
     def _charge(self, holding: Holding, allocation: Allocation) -> None:
         index = self.index

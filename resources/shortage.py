@@ -46,7 +46,8 @@ def _on_each_node(need: Need, free: Free, state: str) -> str | None:
     nodes = list(members(need.nodes & free.usable))
     if not nodes:
         return "needs a combination of properties, pools and file systems that no node has"
-    tasks = -(-need.tasks // (shape.nodes or len(nodes)))  # what some node has to take
+    among = shape.nodes or (1 if len(nodes) == 1 else need.tasks)
+    tasks = -(-need.tasks // among)  # what some node has to take
     draft = Draft(need, free)
 
     def lacks(what: str, node: int, there: object) -> str:

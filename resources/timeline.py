@@ -15,7 +15,7 @@ from heapq import merge
 from math import inf
 from operator import attrgetter
 
-from nestor.resources.draft import first_fit
+from nestor.resources.draft import first_fit, has_totals
 from nestor.resources.free import Claim, Free
 from nestor.resources.ledger import Holding, Ledger
 from nestor.resources.need import Need
@@ -66,13 +66,17 @@ class Timeline:
         spare_cores = self.spare_cores(duration)
         if need.cores > spare_cores or need.failed_at == ledger.releases:
             return None
+        crossed = []
+        if self._pinned:
+            crossed = [r for r in self._reservations if r.guarded_from < self.now + duration]
+            if not all(r.spare and has_totals(need, r.spare) for r in crossed):
+                return None
         claim = place(need, ledger.free)
         if claim is None:
             need.failed_at = ledger.releases
             return None
         if not self._pinned:
             return claim if claim.cores <= spare_cores else None
-        crossed = [r for r in self._reservations if r.guarded_from < self.now + duration]
         if all(r.spare and r.spare.covers(claim) for r in crossed):
             return claim
         elsewhere = place(need, _narrow(ledger.free, crossed))
@@ -133,8 +137,10 @@ class Timeline:
         self.hold(need, self._awaited)
 
     def _earliest(self, need: Need, duration: float, not_before: float) -> _Reservation | None:
-        free = self.ledger.free.copy() if self._pinned else None
         ahead = self._reservations
+        if self._pinned and not ahead and not_before <= self.now:
+            return self._earliest_alone(need, duration)
+        free = self.ledger.free.copy() if self._pinned else None
         for start, cores in self._moments(free):
             if cores < need.cores or start < not_before:
                 continue
@@ -149,6 +155,23 @@ class Timeline:
                 free.take(found)
                 return _Reservation(need, start, end, start, found, free.total_cores, free)
         return None
+
+    def _earliest_alone(self, need: Need, duration: float) -> _Reservation | None:
+        """With no reservations room only grows, so the search can begin anywhere in time."""
+        too_soon, in_time = self.ledger.projections()
+        start, free = self.now, too_soon.free
+        while (claim := first_fit(need, free)) and too_soon.step_back():
+            pass
+        while claim is None:
+            if (next_end := too_soon.next_end()) is None:
+                return None
+            start, free = next_end, in_time.free
+            in_time.move_to(start)
+            if (claim := first_fit(need, free)) is None:
+                too_soon.move_to(start)
+        spare = free.copy()
+        spare.take(claim)
+        return _Reservation(need, start, start + duration, start, claim, spare.total_cores, spare)
 
     def _moments(self, free: Free | None) -> Iterator[tuple[float, int]]:
         """Each time that something changes, with the cores free then; `free` is kept in step."""

@@ -75,7 +75,7 @@ class Dispatcher:
         self._grow_requests: dict[Waiting, None] = {}
         self._horizon: float | None = None
         self._stale = False  # whether anything has changed since the last pass
-        self._explainer: Explainer | None = None
+        self._explainer = Explainer(self._ledger, self._queue, self._view, self._plugins)
         self._other_ledger: Ledger | None = None
 
     # The queue
@@ -149,17 +149,10 @@ class Dispatcher:
 
     def explain(self, job: Waiting, now: float) -> Explanation:
         """Why a job waits, and when it is expected to start."""
-        view = self._view
-        if self._explainer is None or self._stale or now != view.now:
-            self._advance(now)
-            head = view.first_refused
-            if head is None or head.lane is None or not view.admits(head.lane):
-                head = next(view.queue(), None)
-            self._explainer = Explainer(self._ledger, view, head, self._plugins.scheduler.backfills)
-        explanation = self._explainer.explain(job, job.lane.need if job.lane else self._need(job))
+        self._advance(now)
         if job in self._preemption.owed:
             return Explanation("waiting for preempted jobs to end")
-        return explanation
+        return self._explainer.explain(job, job.lane.need if job.lane else self._need(job))
 
     # Passes
 
@@ -168,17 +161,19 @@ class Dispatcher:
         view = self._view
         if not self._stale and (view.wake_time is None or now < view.wake_time):
             return []
-        self._stale, self._explainer = False, None
+        self._stale = False
         view.wake_time = view.first_refused = None
         self._advance(now)
         if not self._queue.order and not self._preemption.owed:
             return []
         decisions = view.decisions = []
+        view.may_start = True
         try:
             self._run_pass()
         except FAULTS as error:
             self._plugins.fall_back("scheduler", error)
             self._run_pass()
+        view.may_start = False
         for run in decisions:
             if type(run) is Running and run.job.demand.preemptible:
                 self._preemption.watch(run)
@@ -228,8 +223,7 @@ class Dispatcher:
     def _advance(self, now: float) -> None:
         """Move to `now`, and correct the estimates that runs have outlived."""
         view, ends = self._view, self._ledger.ends
-        if now != view.now:
-            view.now, self._explainer = now, None
+        view.now = now
         view.time_left = inf if self._horizon is None else self._horizon - now
         while ends and ends[0][0] <= now:
             run = ends[0][2]
@@ -269,7 +263,6 @@ class Dispatcher:
         running.job, running.started_at, running.time_limit = job, started_at, job.demand.time_limit
         self._ledger.renew(running, started_at + self._plugins.estimate(job))
         self._advance(max(started_at, self._view.now))
-        self._explainer = None
         if preemption.runs or preemption.owed or job.demand.preemptible:
             preemption.restart(running)
             self._stale = True

@@ -10,22 +10,30 @@ from nestor.resources.need import Need
 from nestor.resources.shortage import describe_shortage
 from nestor.resources.timeline import Timeline
 from nestor.scheduler_plugins.jobs import Explanation, Waiting
+from nestor.scheduler_plugins.plugin_set import PluginSet
+from nestor.scheduler_plugins.queue import JobQueue
 from nestor.scheduler_plugins.view import View
 
 FORECAST_DEPTH = 64  # jobs further back get no expected start
+FRESH_SECONDS = 1.0  # how long a forecast is reused while nothing changes
 
 
 class Explainer:
-    """Explains one state of the queue and the ledger, working each thing out once."""
+    """Works each thing out once for one state of the queue and the ledger."""
 
-    def __init__(self, ledger: Ledger, view: View, head: Waiting | None, backfills: bool) -> None:
+    def __init__(self, ledger: Ledger, queue: JobQueue, view: View, plugins: PluginSet) -> None:
         self._ledger = ledger
+        self._queue = queue
         self._view = view
-        self._head = head
+        self._plugins = plugins
+        self._state: object = None
+        self._made_at = -inf
+        self._head: Waiting | None = None
         self._shortages: dict[Need, str | None] = {}
-        self._starts = self._forecast(backfills)
+        self._starts: dict[Waiting, float] = {}
 
     def explain(self, job: Waiting, need: Need) -> Explanation:
+        self._refresh()
         if need not in self._shortages:
             self._shortages[need] = self._shortage(need)
         shortage = self._shortages[need]
@@ -42,6 +50,18 @@ class Explainer:
         behind = f"behind job {head.id}" if head is not None and head is not job else None
         reason = "; ".join(filter(None, [shortage, behind])) or "waiting for the scheduler"
         return Explanation(reason, self._starts.get(job))
+
+    def _refresh(self) -> None:
+        view, scheduler = self._view, self._plugins.scheduler
+        head = view.first_refused
+        state = self._queue.changes, self._ledger.changes, head, scheduler
+        if state == self._state and abs(view.now - self._made_at) < FRESH_SECONDS:
+            return
+        if head is None or head.lane is None or not view.admits(head.lane):
+            head = next(view.queue(), None)
+        self._state, self._made_at, self._head = state, view.now, head
+        self._shortages = {}
+        self._starts = self._forecast(scheduler.backfills)
 
     def _shortage(self, need: Need) -> str | None:
         ledger = self._ledger

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import partial
 from heapq import heapify, heappop, heappush, merge
 from itertools import chain, islice, repeat
 from math import inf
@@ -15,15 +16,15 @@ from nestor.resources.free import Claim, Free
 from nestor.resources.graph import ResourceGraph
 from nestor.resources.ledger import Ledger
 from nestor.resources.need import Need
-from nestor.resources.timeline import Timeline
+from nestor.resources.timeline import Place, Timeline
 from nestor.scheduler_plugins.jobs import Decision, Running, Waiting
 from nestor.scheduler_plugins.placements.pack import Pack
-from nestor.scheduler_plugins.plugin_set import FAULTS, PluginSet
+from nestor.scheduler_plugins.plugin_set import FAULTS, SHORTEST_RUN_SECONDS, PluginSet
 from nestor.scheduler_plugins.queue import JobQueue, Lane
 
 
 class ProposalError(Exception):
-    """A scheduler asked for something that cannot be done."""
+    """A plugin asked for something that cannot be done."""
 
 
 class View:
@@ -43,6 +44,7 @@ class View:
         self.timeline = Timeline(ledger)
         self.time_left = inf
         self.decisions: list[Decision] = []
+        self.may_start = False  # only a scheduler may, and only during a pass
         self.first_refused: Waiting | None = None
         self.wake_time: float | None = None
 
@@ -104,7 +106,7 @@ class View:
         """The predicted run time in seconds; infinite if it is unknown."""
         lane = job.lane or self._lane(job)
         if job.grows is not None:
-            return job.grows.ends_at - self.now
+            return max(job.grows.ends_at - self.now, SHORTEST_RUN_SECONDS)
         if lane.estimate is None:
             lane.estimate = self._plugins.estimate(job)
         return lane.estimate
@@ -118,6 +120,8 @@ class View:
 
     def try_start(self, job: Waiting) -> bool:
         """Start a job, or one element of an array, if it fits; say whether it did."""
+        if not self.may_start:
+            raise ProposalError(f"it tried to start job {job.id} outside `schedule`")
         lane = job.lane
         if lane is None:
             return False
@@ -125,7 +129,8 @@ class View:
         if need.cores <= self._ledger.free.total_cores and self.admits(lane):
             duration = self.estimate(job)
             plain = type(self._plugins.placement) is Pack and not job.avoid and job.grows is None
-            claim = timeline.place_now(need, duration, first_fit if plain else self._placer(job))
+            place: Place = first_fit if plain else partial(self._place, job)
+            claim = timeline.place_now(need, duration, place)
             if claim is not None:
                 run = Running(job, self.now)
                 self._ledger.open(run, claim, need, self.now + duration)
@@ -203,26 +208,35 @@ class View:
                 if queue.changes != changes and lane.first.lane is lane:
                     heappush(heap, rank(lane))
 
-    def _placer(self, job: Waiting) -> Callable[[Need, Free], Claim | None]:
-        def place(need: Need, free: Free) -> Claim | None:
-            prefer = EVERYTHING
-            if job.grows is not None:
-                prefer = self._ledger.node_set(job.grows.allocation.parts)
-            elif job.avoid:
-                prefer = ~self._ledger.node_set(job.avoid)
-            packed = first_fit(need, free, prefer)
-            if packed is None or len(free.cores) == 1:
-                return packed
-            draft = Draft(need, free, within=prefer)
-            try:
-                self._plugins.placement.place(draft, job, self)
-                draft.fill()
-                draft.within = EVERYTHING
-                draft.fill()
-                # A placement can run into a dead end, and must not make a job wait by that.
-                return packed if draft.remaining else draft.claim()
-            except FAULTS as error:
-                self._plugins.fall_back("placement", error)
-                return packed
+    def _place(self, job: Waiting, need: Need, free: Free) -> Claim | None:
+        prefer = EVERYTHING
+        if job.grows is not None:
+            prefer = self._ledger.node_set(job.grows.allocation.parts)
+        elif job.avoid:
+            prefer = ~self._ledger.node_set(job.avoid)
+        packed = first_fit(need, free, prefer)
+        if packed is None or len(free.cores) == 1:
+            return packed
+        self.may_start = False
+        try:
+            # A placement can run into a dead end, and must not make a job wait by that.
+            return self._ask_placement(job, Draft(need, free, within=prefer)) or packed
+        except FAULTS as error:
+            self._plugins.fall_back("placement", error)
+            return packed
+        finally:
+            self.may_start = True
 
-        return place
+    def _ask_placement(self, job: Waiting, draft: Draft) -> Claim | None:
+        self._plugins.placement.place(draft, job, self)
+        draft.fill()
+        draft.within = EVERYTHING
+        draft.fill()
+        if draft.remaining:
+            return None
+        claim = draft.claim()
+        if sum(draft.tasks.values()) != draft.need.tasks:
+            raise ProposalError(f"it did not place each task of job {job.id} once")
+        if not draft.free.covers(claim, amounts=self._ledger.io_aware):
+            raise ProposalError(f"it proposed more than is free for job {job.id}")
+        return claim
