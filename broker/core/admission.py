@@ -1,0 +1,73 @@
+"""Taking in jobs from the database: just submitted, left by an earlier leader, or retried."""
+
+from functools import partial
+
+from nestor.broker.core import dependencies
+from nestor.broker.core.ending import end_if_done
+from nestor.broker.core.model import Job
+from nestor.broker.core.queueing import get_template, refresh, use_template
+from nestor.broker.core.state import State
+from nestor.kvs.stored_jobs import Intake, StoredJob, StoredProgress
+from nestor.protocol.idset import IdSet
+
+
+def admit(state: State, intake: Intake) -> None:
+    for stored in intake.jobs:
+        if stored.id in state.jobs:
+            _extend(state, state.jobs[stored.id], stored, intake)
+        else:
+            _admit_one(state, stored, intake)
+
+
+def _admit_one(state: State, stored: StoredJob, intake: Intake) -> None:
+    template = get_template(state, stored.spec, intake.blobs)
+    job = state.jobs[stored.id] = Job(stored.id, template, stored.argv, stored.submitted_at)
+    use_template(job, template)
+    job.held = stored.held
+    if stored.place is not None:
+        job.place = stored.place
+    if stored.progress:
+        _restore(job, stored.progress)
+        state.changes.jobs[job.id] = job
+        end_if_done(state, job)
+    begin = template.spec.begin
+    if begin is not None and begin > state.now:
+        job.blockers += 1
+        state.at(begin, partial(_begin, state, job))
+    if template.spec.dependencies:
+        dependencies.watch(state, job, intake.standings)
+    refresh(state, job)
+
+
+def _restore(job: Job, stored: StoredProgress) -> None:
+    progress = job.progress
+    progress.unfinished, progress.ready = stored.unfinished, stored.unfinished.copy()
+    progress.tries, progress.counts = stored.tries, stored.counts
+    progress.started_at = stored.started_at
+    progress.cpu_seconds, progress.max_rss_bytes = stored.cpu_seconds, stored.max_rss_bytes
+
+
+def _extend(state: State, job: Job, stored: StoredJob, intake: Intake) -> None:
+    """Retry elements of an array that is still active, and may be ahead of its stored row."""
+    assert stored.progress
+    progress = job.progress
+    positions = IdSet()
+    for old_state, revived in stored.progress.revived.items():
+        fresh = revived - progress.unfinished
+        progress.counts[old_state] = progress.counts.get(old_state, 0) - len(fresh)
+        positions.update(fresh)
+    progress.unfinished.update(positions)
+    progress.ready.update(positions)
+    progress.tries |= {p: tries for p, tries in stored.progress.tries.items() if p in positions}
+    if positions:
+        progress.ended_at = progress.reason = None
+    state.changes.jobs[job.id] = job
+    state.dispatcher.offer(job, 0)
+    use_template(job, get_template(state, stored.spec, intake.blobs))
+    dependencies.gate(state, job, positions, intake.standings)
+    refresh(state, job)
+
+
+def _begin(state: State, job: Job) -> None:
+    job.blockers -= 1
+    refresh(state, job)

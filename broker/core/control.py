@@ -1,0 +1,67 @@
+"""What users do to jobs that are already in: hold, update, and stop them all."""
+
+from nestor.broker.core import grants
+from nestor.broker.core.ending import cancel, end_attempt
+from nestor.broker.core.model import Attempt, Job, Verdict
+from nestor.broker.core.queueing import add_template, recall_standby, refresh, use_template
+from nestor.broker.core.state import State
+from nestor.protocol.orders import Limit
+from nestor.protocol.spec import JobSpec, digest, pack_spec
+from nestor.protocol.states import INTERRUPTED
+
+
+def set_held(state: State, job: Job, held: bool) -> bool:
+    if job.held == held:
+        return False
+    job.held = held
+    refresh(state, job)
+    if held and job.progress.attempts:
+        recall_standby(state)
+    state.changes.jobs[job.id] = job
+    state.record("held" if held else "released", job=job.id)
+    return True
+
+
+def update(state: State, job: Job, spec: JobSpec, summary: str) -> None:
+    """Give a job a new spec. Of attempts that are running, only the time limit changes."""
+    old, packed = job.template, pack_spec(spec)
+    state.changes.rows.blobs[digest(packed)] = packed
+    state.dispatcher.offer(job, 0)
+    use_template(job, add_template(state, digest(packed), spec, old.environment, old.items))
+    refresh(state, job)
+    recall_standby(state)
+    if spec.time_limit != old.spec.time_limit:
+        for attempt in job.progress.attempts.values():
+            set_time_limit(state, attempt, spec.time_limit)
+    state.changes.jobs[job.id] = job
+    state.record("updated", summary, job.id)
+
+
+def set_time_limit(state: State, attempt: Attempt, time_limit: float | None) -> None:
+    if attempt.run is None:
+        return
+    state.dispatcher.extend(attempt.run, time_limit)
+    for node in attempt.commanded_nodes:
+        state.outbox[node].append(Limit(attempt.id, time_limit))
+    if attempt.tenancy:
+        grants.revise(state, attempt)
+
+
+def stop(state: State, reason: str, *, by_signal: bool = False) -> None:
+    """Cut off every attempt, leaving its element to the next leader.
+
+    A signal may have reached the tasks first, so then even what ends on its own is not believed.
+    """
+    state.stopping = True
+    state.record("instance-stopping", reason)
+    recall_standby(state)
+    verdict = Verdict(INTERRUPTED, reason, overrides=by_signal)
+    for attempt in list(state.attempts.values()):
+        end_attempt(state, attempt, verdict)
+    cancel_bound(state, reason)
+
+
+def cancel_bound(state: State, reason: str) -> None:
+    for job in state.jobs.values():
+        if job.template.spec.bound:
+            cancel(state, job, None, reason)

@@ -1,0 +1,182 @@
+"""The `Launch` orders of an attempt: its command, its variables and its seats."""
+
+import os
+
+from nestor.broker.core.model import Attempt, Job
+from nestor.broker.core.state import State
+from nestor.protocol.arrays import substitute
+from nestor.protocol.orders import Define, Launch, Seat, Variables
+from nestor.protocol.settings import Settings, pack_settings
+from nestor.protocol.shape import Shape
+from nestor.protocol.state_dir import StateDir
+from nestor.protocol.wire import unpack
+from nestor.resources.allocation import Allocation
+from nestor.resources.gpus import gpu_environment
+from nestor.resources.graph import Core, Gpu, ResourceGraph
+
+CACHED_SEATS = 4096
+ENVIRONMENTS_A_NODE = 256
+
+
+def send_launches(state: State, attempt: Attempt, nodes: tuple[str, ...]) -> None:
+    """Start an attempt's parts on these of its nodes."""
+    assert attempt.run
+    spec = attempt.job.template.spec
+    allocation = attempt.run.allocation
+    launch = describe(state, attempt)
+    seats = _seats(state, allocation, attempt.job.demand.shape, spec.once or bool(spec.child))
+    for node, seat in zip(allocation.nodes, seats, strict=True):
+        if node in nodes:
+            if spec.child:
+                send(state, attempt.job, node, _as_broker(state, attempt, launch, seat, node))
+            else:
+                send(state, attempt.job, node, launch._replace(seat=seat))
+
+
+def send(state: State, job: Job, node: str, launch: Launch) -> None:
+    known, environment = state.members[node].environments, job.template.environment
+    if environment.digest not in known:
+        if overfull := len(known) >= ENVIRONMENTS_A_NODE:
+            known.clear()
+        known.add(environment.digest)
+        state.outbox[node].append(Define(environment.digest, environment.packed, overfull))
+    state.outbox[node].append(launch)
+
+
+def describe(state: State, attempt: Attempt) -> Launch:
+    """The order without a seat, as a standby attempt gets it."""
+    job, position = attempt.job, attempt.position
+    template, spec = job.template, job.template.spec
+    argv = unpack(job.argv)
+    if spec.script:
+        script = StateDir(state.settings.state_dir).scripts / spec.script.hex()
+        argv = (bytes(script), *argv[1:])
+    variables = dict(spec.variables)
+    variables[b"NESTOR_JOB_ID"] = b"%d" % job.id
+    variables[b"NESTOR_ATTEMPT"] = b"%d" % attempt.tries.number
+    values = {}
+    if template.indexes:
+        values[b"index"] = values[b"item"] = b"%d" % template.indexes.index(position)
+        variables[b"NESTOR_ARRAY_INDEX"] = values[b"index"]
+        if template.items:
+            row = template.items.row(position)
+            values[b"item"] = b",".join(row)
+            values.update(zip(map(os.fsencode, spec.columns), row, strict=False))
+        variables[b"NESTOR_ITEM"] = values[b"item"]
+        if b"{" in job.argv:
+            argv = tuple([substitute(word, values) for word in argv])
+    files = None
+    if spec.input or spec.output or spec.error:
+        own = {b"id": variables[b"NESTOR_JOB_ID"], b"attempt": variables[b"NESTOR_ATTEMPT"]}
+        paths = (spec.input, spec.output, spec.error or spec.output)
+        source, output, error = (path and substitute(path, own | values) for path in paths)
+        files = (source, output, error)
+    return Launch(
+        attempt.id,
+        job.id,
+        position,
+        attempt.tries.number,
+        argv,
+        spec.cwd,
+        spec.environment,
+        variables,
+        attempt.lane.id if attempt.lane else 0,
+        None,
+        spec.time_limit,
+        spec.warning,
+        files,
+        spec.attached,
+        spec.once or bool(spec.child),
+        bool(spec.child),
+    )
+
+
+def _seats(state: State, allocation: Allocation, shape: Shape, once: bool) -> list[Seat]:
+    key = (allocation, shape, once)
+    if (seats := state.seats.get(key)) is None:
+        if len(state.seats) >= CACHED_SEATS:
+            state.seats.clear()
+        seats = state.seats[key] = _make_seats(state.dispatcher.graph, allocation, shape, once)
+    return seats
+
+
+def _make_seats(
+    graph: ResourceGraph, allocation: Allocation, shape: Shape, once: bool
+) -> list[Seat]:
+    layout = tuple((node, allocation.tasks_on(node)) for node in allocation.nodes)
+    size = sum(tasks for _, tasks in layout)
+    packed = allocation.pack()
+    seats: list[Seat] = []
+    first_rank = 0
+    for node, count in layout:
+        cores = allocation.cores_on(graph, node)
+        if once:
+            holdings = [] if seats else [(cores, allocation.gpus_on(graph, node))]
+        else:
+            holdings = allocation.task_resources(graph, shape, node)
+        tasks = tuple(
+            (_cpus(own), _task_variables(graph, node, own, gpus, first_rank + local, local, size))
+            for local, (own, gpus) in enumerate(holdings)
+        )
+        shared = _task_variables(graph, node, cores, allocation.gpus_on(graph, node), 0, 0, size)
+        seats.append(Seat(packed, tasks, (_cpus(cores), shared), layout, first_rank, size))
+        first_rank += count
+    return seats
+
+
+def _cpus(cores: tuple[Core, ...]) -> tuple[int, ...]:
+    return tuple(cpu for core in cores for cpu in core.cpus)
+
+
+def _task_variables(
+    graph: ResourceGraph,
+    node: str,
+    cores: tuple[Core, ...],
+    gpus: tuple[Gpu, ...],
+    rank: int,
+    local_rank: int,
+    size: int,
+) -> Variables:
+    variables = {
+        "NESTOR_RANK": str(rank),
+        "NESTOR_LOCAL_RANK": str(local_rank),
+        "NESTOR_SIZE": str(size),
+        "NESTOR_CORES": ",".join(str(core.id) for core in cores),
+        **gpu_environment(gpus, graph.vertices[node]),
+    }
+    return {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
+
+
+def _as_broker(state: State, attempt: Attempt, launch: Launch, seat: Seat, node: str) -> Launch:
+    """A child runs its supervisor on its first node, and a follower on each of the others."""
+    parent, job = state.settings, attempt.job
+    child = job.template.spec.child
+    assert child
+    state_dir = StateDir(parent.state_dir)
+    settings = Settings(
+        str(state_dir.child(job.id).path),
+        cwd=launch.cwd,
+        remote_command=child.remote_command,
+        keep_alive=child.keep_alive,
+        ignore_failures=child.ignore_failures,
+        scheduler=child.scheduler,
+        placement=child.placement,
+        predictor=child.predictor,
+        listen=parent.listen,
+        interface=parent.interface,
+        emulate=parent.emulate,
+        fan_out=parent.fan_out,
+        lease_seconds=parent.lease_seconds,
+        grace_seconds=parent.grace_seconds,
+        parent_job=job.id,
+        depth=parent.depth + 1,
+        generation=str(attempt.id),
+    )
+    packed = pack_settings(settings).hex().encode()
+    if node == attempt.nodes[0]:
+        words = (b"nestor.broker.supervisor", packed, *launch.argv)
+    else:
+        words = (b"nestor.broker.follower", packed, os.fsencode(node))
+        launch = launch._replace(time_limit=None, warning=None)
+    argv = (state.python, b"-P", b"-m", *words)
+    return launch._replace(argv=argv, seat=seat._replace(tasks=(seat.whole,)))

@@ -1,0 +1,102 @@
+"""Squaring the leader's picture with a node's after a break: a restart, a new route, or a loss."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from nestor.broker.core import members
+from nestor.broker.core.ending import kill_parts
+from nestor.broker.core.model import Attempt, Job, Tenancy, Verdict
+from nestor.broker.core.queueing import refresh
+from nestor.broker.core.reports import on_ended
+from nestor.broker.core.starting import register
+from nestor.broker.core.state import State
+from nestor.kvs.stored_jobs import Tries
+from nestor.protocol.orders import Census, Ended, Held, Kill, Limit, Recall
+from nestor.protocol.states import INTERRUPTED
+from nestor.protocol.wire import unpack
+from nestor.resources.allocation import Allocation
+
+
+def adopt(state: State, censuses: Mapping[str, Census], grants: Mapping[int, bytes]) -> None:
+    """Take over the attempts of an earlier leader that are still whole."""
+    found: dict[int, dict[str, Held]] = defaultdict(dict)
+    for node, census in censuses.items():
+        for held in map(Held._make, census.held):
+            found[held.attempt][node] = held
+    # The latest first: a node may still hold an earlier attempt of the same element.
+    for _, parts in sorted(found.items(), reverse=True):
+        held = next(iter(parts.values()))
+        job = state.jobs.get(held.job)
+        if job and held.position in job.progress.ready:
+            _adopt_one(state, job, parts, grants.get(job.id))
+    for job_id in grants:
+        if job_id not in state.jobs or not state.jobs[job_id].progress.attempts:
+            state.changes.rows.grants[job_id] = None
+
+
+def _adopt_one(state: State, job: Job, parts: dict[str, Held], grant: bytes | None) -> None:
+    held = next(iter(parts.values()))
+    version, packed = unpack(grant) if grant else (0, held.allocation)
+    allocation = Allocation.unpack(packed) if packed else None
+    nodes = allocation.nodes if allocation else tuple(parts)
+    before = job.progress.tries.get(held.position, Tries(0, 0, 0))
+    if not parts.keys() >= set(nodes) or before.number > held.number:
+        return
+    if before.number == held.number and before.concluded:
+        return
+    tries = before._replace(number=held.number, concluded=True)
+    attempt = register(state, Attempt(held.attempt, job, held.position, tries, nodes))
+    job.progress.ready.discard(held.position)
+    refresh(state, job)
+    attempt.standing_by = allocation is None
+    if allocation and not all(part.ended for part in parts.values()):
+        attempt.run = state.dispatcher.adopt(job, allocation, held.started_at or state.now)
+        attempt.run.owner = attempt
+    if grant:
+        attempt.tenancy = Tenancy(version, synced_version=version)
+
+
+def reconcile(state: State, node: str, census: Census) -> None:
+    """Orders and reports may have been lost either way. The node repeats its reports next."""
+    member = state.members[node]
+    member.environments.clear()
+    held = {entry[0] for entry in census.held}
+    state.outbox[node].append(Recall())
+    for attempt in list(member.attempts.values()):
+        if attempt.id not in held:
+            drop_part(state, attempt, node, f"{node} did not get it")
+        elif attempt.doomed:
+            kill_parts(state, attempt)
+        elif attempt.run and node in attempt.commanded_nodes:
+            state.outbox[node].append(Limit(attempt.id, attempt.run.time_limit))
+    member.strays = held - member.attempts.keys() - state.attempts.keys() - state.unsynced
+    state.outbox[node] += [Kill(attempt, 0) for attempt in member.strays]
+    members.fence(state, node)
+
+
+def lose(state: State, node: str, reason: str, *, expected: bool = False) -> None:
+    """A node is gone, and so are its tasks: it has said so, or its lease has run out."""
+    member = state.members.get(node)
+    if member is None or not member.present:
+        return
+    member.present = False
+    state.graph_is_stale = True
+    if not state.stopping:
+        state.record("node-left" if expected else "node-lost", f"{node}: {reason}")
+    if not expected:
+        state.dispatcher.note_failure(node)
+    verdict = Verdict(INTERRUPTED, f"{node} {reason}", is_loss=not expected)
+    for attempt in list(member.attempts.values()):
+        drop_part(state, attempt, node, verdict.reason, verdict)
+    for attempt in state.attempts.values():
+        if node in attempt.nodes and attempt.outcome and attempt.outcome.suspect:
+            attempt.verdict = attempt.verdict or verdict
+
+
+def drop_part(
+    state: State, attempt: Attempt, node: str, reason: str, verdict: Verdict | None = None
+) -> None:
+    is_childs_follower = attempt.job.template.spec.child and node != attempt.nodes[0]
+    if not is_childs_follower:
+        attempt.verdict = attempt.verdict or verdict
+    on_ended(state, attempt, node, Ended(attempt.id, state.now, INTERRUPTED, reason=reason))

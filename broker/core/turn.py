@@ -1,0 +1,17 @@
+"""What the core does after every batch of events."""
+
+from nestor.broker.core import health, members
+from nestor.broker.core.starting import dispatch
+from nestor.broker.core.state import State
+
+
+def advance(state: State) -> None:
+    state.run_timers()
+    if not state.open:
+        return
+    if state.graph_is_stale:
+        members.update_graph(state)
+    if state.probes:
+        health.adjourn(state)
+    if not (state.stopping or state.paused):
+        dispatch(state)

@@ -1,0 +1,1 @@
+"""The launcher: a broker's small single-threaded process that spawns, reaps and kills tasks."""

@@ -1,0 +1,218 @@
+"""One attempt's tasks on this node, from their start until the last descendant is gone."""
+
+import math
+import os
+import resource
+import signal
+from collections.abc import Callable
+from typing import NamedTuple
+
+from nestor.broker.launcher.mpi import PMI_DESCRIPTOR, Wireup, mpirun_variables, write_hostfile
+from nestor.broker.launcher.poller import Poller
+from nestor.broker.launcher.spawn import Spawner, SpawnError
+from nestor.broker.launcher.streams import Capture, Feed
+from nestor.broker.processes import LINEAGE
+from nestor.kvs.segments import STDERR, STDOUT, SegmentWriter
+from nestor.protocol.orders import Answer, Execute, Launch, Report, Seat, Variables
+from nestor.protocol.states import COMPLETED, FAILED
+
+
+class Facilities(NamedTuple):
+    """What the launcher provides to every part."""
+
+    node: str
+    uri: str
+    runtime_dir: str
+    lineage: bytes
+    null_input: int
+    poller: Poller
+    spawner: Spawner
+    writer: SegmentWriter
+    report: Callable[[Report], None]
+    failed: "Callable[[Part], None]"
+
+
+class Outcome(NamedTuple):
+    state: str
+    exit_code: int | None = None
+    signal: int | None = None
+    reason: str | None = None
+
+
+_SUCCESS = Outcome(COMPLETED, 0)
+
+
+class Part:
+    def __init__(
+        self, launch: Launch, seat: Seat, environment: Variables, facilities: Facilities, now: float
+    ) -> None:
+        self.launch = launch
+        self.seat = seat
+        self.started_at = now
+        self.mark = b"%s%d/" % (facilities.lineage, launch.attempt)
+        self.ranks: dict[int, int] = {}  # of the living tasks, by pid
+        self.guests: dict[int, int] = {}  # the questions that `Execute` asked, by pid
+        self.sessions: list[int] = []
+        self.outcome = _SUCCESS  # the first thing that went wrong
+        self.cpu_seconds = 0.0
+        self.max_rss_bytes = 0
+        self.limit_at = math.inf
+        self.warn_at = math.inf
+        self.kill_at = math.inf  # finite once the part has been told to end
+        self.capture = Capture(
+            launch.attempt, facilities.poller, facilities.writer, facilities.report
+        )
+        self.feed: Feed | None = None
+        self.wireup: Wireup | None = None
+        self._facilities = facilities
+        self._environment = {**environment, **launch.variables, LINEAGE: self.mark}
+        self._hostfile: str | None = None
+        if launch.time_limit is not None:
+            self.set_limit(launch.time_limit)
+
+    @property
+    def awaits_guests(self) -> bool:
+        """Whether this is a part with no task, kept open for `mpirun` to start some."""
+        return not self.seat.tasks and self.kill_at == math.inf and self.outcome is _SUCCESS
+
+    def set_limit(self, time_limit: float | None) -> None:
+        self.limit_at = math.inf if time_limit is None else self.started_at + time_limit
+        if self.launch.warning:
+            # Not before the task has had a moment to install its handler.
+            self.warn_at = max(self.limit_at - self.launch.warning[1], self.started_at + 1)
+
+    def start(self) -> None:
+        opened: list[int] = []
+        try:
+            self._facilities.spawner.enter(self.launch.cwd)
+            self._prepare_environment()
+            streams = self._open_streams(opened)
+            for local_rank in range(len(self.seat.tasks)):
+                self._spawn_task(local_rank, streams, opened)
+        except SpawnError as error:
+            self.note(Outcome(FAILED, error.exit_code, None, str(error)))
+        except OSError as error:
+            reason = f"cannot start on {self._facilities.node}: {error.strerror}"
+            self.note(Outcome(FAILED, 126, None, reason))
+        finally:
+            for descriptor in opened:
+                os.close(descriptor)
+
+    def execute(self, order: Execute) -> int | None:
+        facilities, rank = self._facilities, self.seat.first_rank
+        try:
+            facilities.spawner.enter(self.launch.cwd)
+            outputs = [self.capture.open(rank, STDOUT), self.capture.open(rank, STDERR)]
+            cpus, variables = self.seat.whole
+            pid = facilities.spawner.spawn(
+                order.argv, self._environment | variables, [facilities.null_input, *outputs], cpus
+            )
+        except (SpawnError, OSError):
+            facilities.report(Answer(order.question, 126))
+            return None
+        self.guests[pid] = order.question
+        self.sessions.append(pid)
+        return pid
+
+    def reaped(self, pid: int, status: int, usage: resource.struct_rusage) -> None:
+        self.cpu_seconds += usage.ru_utime + usage.ru_stime
+        self.max_rss_bytes = max(self.max_rss_bytes, usage.ru_maxrss * 1024)
+        code = os.waitstatus_to_exitcode(status)
+        if pid in self.guests:
+            self._facilities.report(Answer(self.guests.pop(pid), code if code >= 0 else 128 - code))
+            return
+        rank = self.ranks.pop(pid)
+        if self.wireup:
+            self.wireup.read(rank)  # its last words may be an abort
+        who = f"rank {rank} on {self._facilities.node} " if self.seat.size > 1 else ""
+        if code < 0:
+            self.note(Outcome(FAILED, None, -code, f"{who}killed by {signal_name(-code)}"))
+        elif code > 0:
+            self.note(Outcome(FAILED, code, None, f"{who}exited with status {code}"))
+        elif self.wireup and self.wireup.server.unfinished(rank):
+            self.note(Outcome(FAILED, 1, None, f"{who}exited without MPI_Finalize"))
+
+    def note(self, outcome: Outcome) -> None:
+        """Record what went wrong. The first cause stands, and takes the first exit status."""
+        known = self.outcome
+        if known is _SUCCESS:
+            self.outcome = outcome
+            if outcome.state == FAILED:
+                self._facilities.failed(self)
+        elif known.exit_code is None and known.signal is None:
+            self.outcome = known._replace(exit_code=outcome.exit_code, signal=outcome.signal)
+
+    def close(self) -> None:
+        self.capture.close()
+        if self.feed:
+            self.feed.close()
+        if self.wireup:
+            self.wireup.close()
+        if self._hostfile and os.path.exists(self._hostfile):
+            os.unlink(self._hostfile)
+
+    def _prepare_environment(self) -> None:
+        launch, seat, facilities = self.launch, self.seat, self._facilities
+        environment = self._environment
+        if b"TMPDIR" in environment and not os.access(environment[b"TMPDIR"], os.W_OK):
+            environment[b"TMPDIR"] = b"/tmp"  # it was local to the submitter's node or job
+        if seat.size > 1 or launch.hosts_mpirun:
+            self._hostfile = f"{facilities.runtime_dir}/hosts-{launch.attempt}"
+            write_hostfile(self._hostfile, seat)
+            environment[b"NESTOR_HOSTFILE"] = os.fsencode(self._hostfile)
+            if launch.hosts_mpirun:
+                environment.update(mpirun_variables(self._hostfile, launch.attempt, facilities.uri))
+            else:
+                self.wireup = Wireup(
+                    launch.attempt,
+                    seat,
+                    facilities.node,
+                    facilities.poller,
+                    facilities.report,
+                    lambda code, reason: self.note(Outcome(FAILED, code or 1, None, reason)),
+                )
+
+    def _open_streams(self, opened: list[int]) -> tuple[int | None, ...]:
+        """The descriptors that stand in for the defaults; the input is rank 0's alone."""
+        launch, spawner = self.launch, self._facilities.spawner
+        streams: list[int | None] = [None, None, None]
+        first = self.seat.first_rank == 0 and bool(self.seat.tasks)
+        for number, path in enumerate(launch.files or ()):
+            if path is not None and (number or first):
+                flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND if number else os.O_RDONLY
+                # Several nodes cannot agree on who empties a file, so they only append.
+                if number and launch.number == 1 and len(self.seat.layout) == 1:
+                    flags |= os.O_TRUNC
+                opened.append(spawner.open(path, flags))
+                streams[number] = opened[-1]
+        if launch.attached and first and streams[0] is None:
+            self.feed = Feed(self._facilities.poller, self._facilities.report)
+            opened.append(self.feed.task_end)
+            streams[0] = self.feed.task_end
+        return tuple(streams)
+
+    def _spawn_task(
+        self, local_rank: int, streams: tuple[int | None, ...], opened: list[int]
+    ) -> None:
+        cpus, variables = self.seat.tasks[local_rank]
+        rank = self.seat.first_rank + local_rank
+        given_input, given_output, given_error = streams
+        descriptors = [
+            given_input if given_input and rank == 0 else self._facilities.null_input,
+            given_output or self.capture.open(rank, STDOUT),
+            given_error or self.capture.open(rank, STDERR),
+        ]
+        environment = {**self._environment, **variables}
+        if self.wireup:
+            opened.append(self.wireup.open(rank))
+            descriptors.append(opened[-1])
+            environment[b"PMI_FD"] = b"%d" % PMI_DESCRIPTOR
+            environment[b"PMI_RANK"] = b"%d" % rank
+            environment[b"PMI_SIZE"] = b"%d" % self.seat.size
+        pid = self._facilities.spawner.spawn(self.launch.argv, environment, descriptors, cpus)
+        self.ranks[pid] = rank
+        self.sessions.append(pid)
+
+
+def signal_name(number: int) -> str:
+    return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"

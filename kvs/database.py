@@ -1,0 +1,177 @@
+"""The one SQLite database of an instance: its format, and how it is opened."""
+
+import sqlite3
+from pathlib import Path
+from typing import Any
+
+from nestor.protocol.errors import StorageError
+from nestor.protocol.wire import pack, unpack
+
+FORMAT_VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"NSTR")
+
+_SCHEMA = """
+CREATE TABLE facts (name TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
+
+-- Specs, environments and items, each stored once.
+CREATE TABLE blobs (digest BLOB PRIMARY KEY, data BLOB NOT NULL);
+
+CREATE TABLE jobs (
+    id INTEGER PRIMARY KEY,
+    spec BLOB NOT NULL,
+    size INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    key TEXT,
+    fingerprint BLOB,       -- of the request, if it has a key or came from COMMAND
+    command_run INTEGER,    -- the last run of COMMAND that submitted it
+    place REAL,             -- in the queue, if not by its id
+    submitted_at REAL NOT NULL,
+    state TEXT NOT NULL DEFAULT 'pending',
+    reason TEXT,
+    held INTEGER NOT NULL DEFAULT 0,
+    started_at REAL,
+    ended_at REAL,
+    frontier INTEGER NOT NULL DEFAULT 0,  -- every element before this position has ended
+    running INTEGER NOT NULL DEFAULT 0,
+    completed INTEGER NOT NULL DEFAULT 0,
+    failed INTEGER NOT NULL DEFAULT 0,
+    timeout INTEGER NOT NULL DEFAULT 0,
+    cancelled INTEGER NOT NULL DEFAULT 0,
+    cpu_seconds REAL NOT NULL DEFAULT 0,
+    max_rss_bytes INTEGER,
+    argv BLOB NOT NULL
+);
+CREATE INDEX jobs_by_end ON jobs (ended_at);
+CREATE INDEX running_jobs ON jobs (id) WHERE state = 'running';
+CREATE UNIQUE INDEX jobs_by_key ON jobs (key) WHERE key IS NOT NULL;
+CREATE INDEX jobs_by_request ON jobs (fingerprint, command_run) WHERE command_run IS NOT NULL;
+
+CREATE TABLE attempts (
+    job INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    final INTEGER NOT NULL,     -- it gave its element the result
+    failures INTEGER NOT NULL,  -- retries used up, this attempt included
+    losses INTEGER NOT NULL,    -- and nodes lost under the element
+    state TEXT NOT NULL,
+    reason TEXT,
+    exit_code INTEGER,
+    signal INTEGER,
+    nodes TEXT NOT NULL,        -- a hostlist
+    started_at REAL,
+    ended_at REAL,
+    cpu_seconds REAL,
+    max_rss_bytes INTEGER,
+    output BLOB,                -- for each node: its name, segment, offset and size
+    PRIMARY KEY (job, position, number)
+) WITHOUT ROWID;
+CREATE INDEX open_attempts ON attempts (job) WHERE NOT final;
+
+-- Elements that ended together with no attempt here: cancelled, or run by a child.
+CREATE TABLE spans (
+    job INTEGER NOT NULL,
+    start INTEGER NOT NULL,
+    stop INTEGER NOT NULL,
+    state TEXT NOT NULL,
+    reason TEXT,
+    at REAL NOT NULL,
+    cause INTEGER,  -- the job whose outcome cancelled them
+    child INTEGER,  -- the child that ran them,
+    chunk INTEGER,  -- and its array that holds their details
+    PRIMARY KEY (job, start)
+) WITHOUT ROWID;
+CREATE INDEX spans_by_cause ON spans (cause) WHERE cause IS NOT NULL;
+
+CREATE TABLE events (
+    sequence INTEGER PRIMARY KEY AUTOINCREMENT,
+    at REAL NOT NULL,
+    job INTEGER,
+    element INTEGER,
+    kind TEXT NOT NULL,
+    detail TEXT
+);
+CREATE INDEX events_by_job ON events (job);
+
+-- The resources of running jobs that have changed since their start, and of every child.
+CREATE TABLE grants (job INTEGER PRIMARY KEY, data BLOB NOT NULL);
+
+CREATE TABLE receipts (
+    client BLOB NOT NULL,
+    request INTEGER NOT NULL,
+    at REAL NOT NULL,
+    reply BLOB NOT NULL,
+    PRIMARY KEY (client, request)
+) WITHOUT ROWID;
+"""
+
+
+def open_for_writing(path: Path) -> sqlite3.Connection:
+    """Open the database as its only writer, creating it if need be."""
+    if path.exists():
+        open_for_reading(path).close()  # a damaged one is reported before anything touches it
+    try:
+        path.touch(mode=0o600)
+        database = _connect(path, "rw")
+        database.execute("PRAGMA journal_mode = WAL")
+        database.execute("PRAGMA synchronous = FULL")
+        if is_blank(database):
+            database.executescript(
+                f"BEGIN; {_SCHEMA} PRAGMA application_id = {_APPLICATION_ID};"
+                f"PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
+            )
+    except (sqlite3.Error, OSError) as error:
+        raise storage_error(path, error) from error
+    return database
+
+
+def open_for_reading(path: Path) -> sqlite3.Connection:
+    """Open the database, and what a crashed leader left in its log, changing and locking nothing."""
+    try:
+        has_log = path.with_name(f"{path.name}-wal").exists()
+        database = _connect(path, "ro" if has_log else "ro&immutable=1")
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        (application,) = database.execute("PRAGMA application_id").fetchone()
+        if not is_blank(database) and application != _APPLICATION_ID:
+            raise StorageError(f"{path} is not Nestor's; name another state directory")
+    except sqlite3.Error as error:
+        raise storage_error(path, error) from error
+    if version > FORMAT_VERSION:
+        raise StorageError(f"{path} has state format {version}, from a newer Nestor; upgrade")
+    return database
+
+
+def _connect(path: Path, mode: str) -> sqlite3.Connection:
+    # The owner record does the locking. Exclusive mode keeps the log's index in our own memory.
+    database = sqlite3.connect(
+        f"{path.as_uri()}?vfs=unix-none&mode={mode}",
+        uri=True,
+        isolation_level=None,
+        check_same_thread=False,
+    )
+    database.execute("PRAGMA locking_mode = EXCLUSIVE")
+    database.execute("PRAGMA temp_store = MEMORY")
+    return database
+
+
+def is_blank(database: sqlite3.Connection) -> bool:
+    return database.execute("SELECT 1 FROM sqlite_schema LIMIT 1").fetchone() is None
+
+
+def storage_error(path: Path, error: sqlite3.Error | OSError) -> StorageError:
+    if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        return StorageError(f"{path} is damaged ({error}); it was left as it is, restore a copy")
+    return StorageError(f"cannot save to {path} ({error}); check the disk's space and quota")
+
+
+def get_fact(database: sqlite3.Connection, name: str, default: Any = None) -> Any:
+    row = database.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
+    return unpack(row[0]) if row else default
+
+
+def set_fact(database: sqlite3.Connection, name: str, value: Any) -> None:
+    database.execute("REPLACE INTO facts VALUES (?, ?)", (name, pack(value)))
+
+
+def get_blob(database: sqlite3.Connection, digest: bytes) -> bytes:
+    (data,) = database.execute("SELECT data FROM blobs WHERE digest = ?", (digest,)).fetchone()
+    return bytes(data)

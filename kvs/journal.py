@@ -1,0 +1,169 @@
+"""Group commits, off the event loop.
+
+Two things go into each transaction: the changes that the job core has made since the last, and
+the writes that requests have queued. If the disk fails, the writes fail with it and leave no
+trace, while the core's changes, which describe what has already happened, are tried again.
+"""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from nestor.kvs.database import storage_error
+from nestor.protocol.errors import NestorError, StorageError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+RETRY_SECONDS = 0.5
+
+
+class Batch(Protocol):
+    def write(self, database: sqlite3.Connection) -> None: ...
+    def synced(self) -> None: ...
+
+
+@dataclass(slots=True)
+class _Write:
+    action: Callable[[sqlite3.Connection], Any] | None
+    then: Callable[[Any], Any]
+    future: "asyncio.Future[Any]"
+    result: Any = None
+    error: Exception | None = None
+
+
+class Journal:
+    def __init__(
+        self,
+        database: sqlite3.Connection,
+        path: Path,
+        *,
+        collect: Callable[[], Batch | None],
+        check_owner: Callable[[], None],
+        settled: Callable[[], None],
+    ) -> None:
+        """`collect` takes the core's changes; `settled` is called after each commit or failure."""
+        self.failure: StorageError | None = None
+        self._database = database
+        self._path = path
+        self._collect = collect
+        self._check_owner = check_owner
+        self._settled = settled
+        self._loop = asyncio.get_running_loop()
+        self._thread = ThreadPoolExecutor(1, "journal")
+        self._batches: list[Batch] = []
+        self._writes: list[_Write] = []
+        self._due = asyncio.Event()
+        self._timer: asyncio.TimerHandle | None = None
+        self._busy = False
+
+    @property
+    def idle(self) -> bool:
+        return not (self._busy or self._writes or self._batches)
+
+    def write(
+        self, action: Callable[[sqlite3.Connection], T], then: Callable[[T], R]
+    ) -> "asyncio.Future[R]":
+        """Run `action` in the next transaction, after the core's changes; if it raises, it is undone.
+
+        `then` runs on the loop once that is synced, before anything else can see the new state,
+        and even if the caller has stopped waiting.
+        """
+        return self._queue(action, then)
+
+    async def flush(self) -> None:
+        """Return once every change made so far is synced."""
+        await self._queue(None, lambda _: None)
+
+    async def read(self, query: Callable[[sqlite3.Connection], T]) -> T:
+        """Run `query` between two transactions, so that it sees only what is synced."""
+        try:
+            return await self._loop.run_in_executor(self._thread, query, self._database)
+        except sqlite3.Error as error:
+            raise storage_error(self._path, error) from error
+
+    def commit_within(self, seconds: float) -> None:
+        if seconds == 0 and not self.failure:
+            self._due.set()
+        elif self._timer is None:
+            self._timer = self._loop.call_later(seconds or RETRY_SECONDS, self._due.set)
+
+    async def run(self) -> None:
+        while True:
+            await self._due.wait()
+            self._due.clear()
+            if self._timer:
+                self._timer.cancel()
+                self._timer = None
+            if batch := self._collect():
+                self._batches.append(batch)
+            writes, self._writes = self._writes, []
+            self._busy = True
+            try:
+                if self._batches or any(write.action for write in writes):
+                    await self._loop.run_in_executor(self._thread, self._transact, writes)
+            except (sqlite3.Error, OSError) as error:
+                self._fail(writes, storage_error(self._path, error))
+            else:
+                self._succeed(writes)
+            self._busy = False
+            self._settled()
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        self._check_owner()  # closing folds the log into the database
+        self._database.close()
+
+    def _queue(
+        self, action: Callable[[sqlite3.Connection], Any] | None, then: Callable[[Any], R]
+    ) -> "asyncio.Future[R]":
+        future = self._loop.create_future()
+        self._writes.append(_Write(action, then, future))
+        self._due.set()
+        return future
+
+    def _transact(self, writes: list[_Write]) -> None:
+        database = self._database
+        self._check_owner()
+        database.execute("BEGIN")
+        try:
+            for batch in self._batches:
+                batch.write(database)
+            for write in writes:
+                if write.action:
+                    database.execute("SAVEPOINT request")
+                    try:
+                        write.result = write.action(database)
+                    except (NestorError, ValueError, OverflowError) as error:
+                        write.error = error
+                        database.execute("ROLLBACK TO request")
+                    database.execute("RELEASE request")
+            self._check_owner()
+            database.execute("COMMIT")
+        finally:
+            if database.in_transaction:
+                database.execute("ROLLBACK")
+
+    def _succeed(self, writes: list[_Write]) -> None:
+        self.failure = None
+        batches, self._batches = self._batches, []
+        for batch in batches:
+            batch.synced()
+        for write in writes:
+            if write.error is None:
+                result = write.then(write.result)
+                if not write.future.done():
+                    write.future.set_result(result)
+            elif not write.future.done():
+                write.future.set_exception(write.error)
+
+    def _fail(self, writes: list[_Write], failure: StorageError) -> None:
+        self.failure = failure
+        for write in writes:
+            if not write.future.done():
+                write.future.set_exception(failure)
+        self.commit_within(RETRY_SECONDS)

@@ -1,0 +1,124 @@
+"""Segment files, which hold the output of a node's tasks.
+
+A launcher appends the chunks of all its tasks to one file. The chunks of one part form a chain:
+each header gets the offset of the next chunk once that is written. The first offset is all that
+a reader needs, whether or not the writer still lives, and checksums show what a power loss took.
+"""
+
+import os
+import struct
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+from zlib import crc32
+
+STDOUT, STDERR = 1, 2
+SEGMENT_BYTES = 256 * 2**20  # beyond this, new chains begin in a new file
+PAGE_BYTES = 2**20
+
+_HEADER = struct.Struct("<QIIIB")  # next chunk, size, checksum, rank, stream
+_LINK = struct.Struct("<Q")
+_MAX_CHUNK_BYTES = 2**24
+
+
+class Segment:
+    def __init__(self, directory: str, name: str) -> None:
+        self.name = name
+        self.descriptor = os.open(f"{directory}/{name}", os.O_WRONLY | os.O_CREAT, 0o600)
+        self.size_bytes = 0
+
+    def __del__(self) -> None:
+        if hasattr(self, "descriptor"):
+            os.close(self.descriptor)
+
+
+class Chain:
+    """The output of one part, being written."""
+
+    __slots__ = ("_last", "first", "segment")
+
+    def __init__(self, segment: Segment) -> None:
+        self.segment = segment
+        self.first = segment.size_bytes
+        self._last: int | None = None
+
+    def append(self, rank: int, stream: int, data: bytes) -> None:
+        segment = self.segment
+        offset = segment.size_bytes
+        chunk = _HEADER.pack(0, len(data), crc32(data, stream), rank, stream) + data
+        written = 0
+        while written < len(chunk):
+            written += os.pwrite(segment.descriptor, chunk[written:], offset + written)
+        segment.size_bytes += len(chunk)
+        if self._last is not None:
+            os.pwrite(segment.descriptor, _LINK.pack(offset), self._last)
+        self._last = offset
+
+
+class SegmentWriter:
+    def __init__(self, directory: str, prefix: str) -> None:
+        self._directory = directory
+        self._prefix = prefix
+        self._count = 0
+        self._current: Segment | None = None
+
+    def new_chain(self) -> Chain:
+        if self._current is None or self._current.size_bytes > SEGMENT_BYTES:
+            self._count += 1
+            self._current = Segment(self._directory, f"{self._prefix}-{self._count}")
+        return Chain(self._current)
+
+
+class Cursor(NamedTuple):
+    segment: str
+    offset: int
+    consumed: bool  # the chunk at the offset has been read
+
+
+class Page(NamedTuple):
+    chunks: Sequence[tuple[int, int, bytes]]  # rank, stream, data
+    offset: int
+    consumed: bool
+    more: bool  # the page is full, rather than the chain at its end
+
+
+def read_pages(directory: os.PathLike[str], cursors: Sequence[Sequence[Any]]) -> list[Page]:
+    """Read on from each cursor in turn, about `PAGE_BYTES` in all."""
+    pages = []
+    budget = PAGE_BYTES
+    descriptors: dict[str, int] = {}
+    try:
+        for segment, offset, consumed in cursors:
+            try:
+                if segment not in descriptors:
+                    path = os.path.join(directory, os.path.basename(segment))
+                    descriptors[segment] = os.open(path, os.O_RDONLY)
+                page = _read_page(descriptors[segment], offset, consumed, budget)
+            except FileNotFoundError:
+                page = Page((), offset, consumed, more=False)
+            budget -= sum(_HEADER.size + len(data) for _, _, data in page.chunks)
+            pages.append(page)
+    finally:
+        for descriptor in descriptors.values():
+            os.close(descriptor)
+    return pages
+
+
+def _read_page(descriptor: int, offset: int, consumed: bool, budget: int) -> Page:
+    chunks: list[tuple[int, int, bytes]] = []
+    candidate, skip = offset, consumed
+    while budget > 0:
+        header = os.pread(descriptor, _HEADER.size, candidate)
+        if len(header) < _HEADER.size:
+            break
+        following, size, checksum, rank, stream = _HEADER.unpack(header)
+        if not skip:
+            data = os.pread(descriptor, min(size, _MAX_CHUNK_BYTES), candidate + _HEADER.size)
+            if not data or crc32(data, stream) != checksum:
+                break
+            chunks.append((rank, stream, data))
+            offset, consumed = candidate, True
+            budget -= _HEADER.size + size
+        if following <= candidate:
+            break
+        candidate, skip = following, False
+    return Page(chunks, offset, consumed, more=budget <= 0)

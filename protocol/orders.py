@@ -1,0 +1,172 @@
+"""What the leader tells a node, and what the node reports back.
+
+The leader's own node gets the same messages as any other. A node's broker passes most of them on
+to its launcher as they are. The tasks that one attempt has on one node are its *part* there.
+"""
+
+from typing import Any, NamedTuple, get_args
+
+from nestor.protocol.wire import Codec
+
+Variables = dict[bytes, bytes]
+
+
+class Seat(NamedTuple):
+    """The resources of a part. A standby attempt inherits the seat of the one that it follows."""
+
+    allocation: Any  # packed; the node hands it back to a restarted leader
+    tasks: tuple[tuple[tuple[int, ...], Variables], ...]  # the CPUs and variables of each task
+    whole: tuple[tuple[int, ...], Variables]  # the same for a process that gets all of the part
+    layout: tuple[tuple[str, int], ...]  # every node of the attempt, with its number of tasks
+    first_rank: int
+    size: int
+
+
+class Launch(NamedTuple):
+    attempt: int  # unique for the life of the instance: the epoch is in its high bits
+    job: int
+    position: int
+    number: int
+    argv: tuple[bytes, ...]
+    cwd: bytes
+    environment: bytes  # the digest of a `Define`
+    variables: Variables
+    lane: int  # attempts of one lane may use each other's seats; 0 is none
+    seat: tuple[Any, ...] | None  # a `Seat`; None: stand by for the next that is free in the lane
+    time_limit: float | None = None
+    warning: tuple[int, float] | None = None
+    files: tuple[bytes | None, bytes | None, bytes | None] | None = None  # input, output, error
+    attached: bool = False
+    hosts_mpirun: bool = False  # the part stays open for `Execute`, even with no task
+    is_broker: bool = False  # the task is a child's broker, which signals its own descendants
+
+
+class Define(NamedTuple):
+    digest: bytes
+    environment: bytes
+    forget_others: bool
+
+
+class Kill(NamedTuple):
+    attempt: int
+    grace_seconds: float
+
+
+class Signal(NamedTuple):
+    attempt: int
+    number: int
+
+
+class Limit(NamedTuple):
+    attempt: int
+    time_limit: float | None
+
+
+class Recall(NamedTuple):
+    """Return every standby attempt."""
+
+
+class Input(NamedTuple):
+    question: int
+    attempt: int
+    data: bytes  # empty at the end of input
+
+
+class Execute(NamedTuple):
+    """Run one more process within a part, for `mpirun`. Answered with its exit status."""
+
+    question: int
+    attempt: int
+    argv: tuple[bytes, ...]
+
+
+class ReadOutput(NamedTuple):
+    question: int
+    cursors: tuple[tuple[Any, ...], ...]
+
+
+class PassBarrier(NamedTuple):
+    attempt: int
+    puts: Variables
+
+
+class Synced(NamedTuple):
+    """The node may forget these attempts."""
+
+    attempts: tuple[int, ...]
+
+
+class Lease(NamedTuple):
+    """From a broker to its launcher: kill everything at this monotonic time, unless renewed."""
+
+    until: float
+    clock_offset: float  # the leader's time minus this node's monotonic time
+
+
+Order = (
+    Launch | Define | Kill | Signal | Limit | Recall | Input | Execute | ReadOutput | PassBarrier
+) | (Synced | Lease)
+
+
+class Started(NamedTuple):
+    attempt: int
+    at: float
+
+
+class OutputBegan(NamedTuple):
+    attempt: int
+    segment: str
+    offset: int
+
+
+class Ended(NamedTuple):
+    attempt: int
+    at: float
+    state: str  # completed, failed, timeout or interrupted
+    exit_code: int | None = None
+    signal: int | None = None
+    reason: str | None = None
+    cpu_seconds: float = 0.0
+    max_rss_bytes: int | None = None
+    output_bytes: int = 0  # what the tasks wrote, whether or not it could be kept
+    suspect: bool = False  # the site may have signalled the tasks, and not yet the brokers
+    successor: int = 0  # the standby attempt that took the seat
+
+
+class Returned(NamedTuple):
+    """A standby attempt that never started."""
+
+    attempt: int
+
+
+class EnterBarrier(NamedTuple):
+    attempt: int
+    number: int  # counts the attempt's barriers
+    puts: Variables
+
+
+class Answer(NamedTuple):
+    question: int
+    body: Any
+
+
+class Held(NamedTuple):
+    attempt: int
+    job: int
+    position: int
+    number: int
+    allocation: Any  # packed; None while it stands by
+    started_at: float | None
+    ended: bool
+
+
+class Census(NamedTuple):
+    """A node's first report in each session: all that it holds. It then repeats its reports."""
+
+    held: tuple[tuple[Any, ...], ...]  # each a `Held`
+
+
+Report = Started | OutputBegan | Ended | Returned | EnterBarrier | Answer | Census
+
+ORDERS: Codec[Order] = Codec(get_args(Order))
+REPORTS: Codec[Report] = Codec(get_args(Report))

@@ -1,0 +1,55 @@
+"""How an instance is started: the options of `nestor start`, as its processes hand them on."""
+
+from typing import NamedTuple
+
+from nestor.protocol.spec import to_fields
+from nestor.protocol.wire import pack, unpack
+
+
+class Settings(NamedTuple):
+    state_dir: str
+    command: tuple[bytes, ...] = ()
+    cwd: bytes = b"/"
+    remote_command: bool = False  # a client stands in for COMMAND, and says when it has ended
+    keep_alive: bool = False
+    resume: bool = False
+    ignore_failures: bool = False
+    scheduler: str | None = None
+    placement: str | None = None
+    predictor: str | None = None
+    machine: str | None = None
+    cores: int | None = None
+    resources: tuple[tuple[str, int], ...] = ()
+    io: int | None = None
+    time_limit: float | None = None
+    stop_before: float | None = None
+    hosts: tuple[str, ...] = ()
+    listen: bool = False
+    interface: str | None = None
+    emulate: bool = False
+    nodes: int | None = None
+    fan_out: int = 32
+    lease_seconds: float = 20.0
+    grace_seconds: float = 5.0
+    # Only in a child:
+    parent_job: int | None = None
+    depth: int = 0
+    # Names one life of the supervisor, so that followers of an earlier one stay out.
+    generation: str = ""
+
+    @property
+    def heartbeat_seconds(self) -> float:
+        return self.lease_seconds / 10
+
+    @property
+    def expiry_seconds(self) -> float:
+        """The lease and its margin: after this silence, a peer has surely killed its tasks."""
+        return self.lease_seconds * 1.25
+
+
+def pack_settings(settings: Settings) -> bytes:
+    return pack(to_fields(settings))
+
+
+def unpack_settings(data: bytes) -> Settings:
+    return Settings(**unpack(data))
