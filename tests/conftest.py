@@ -1,0 +1,61 @@
+"""Fixtures for all tests."""
+
+import os
+import sys
+import uuid
+
+import pytest
+
+from nestor.protocol.environment import is_step_variable
+
+pytest.register_assert_rewrite("support")
+
+from support import leaks, waiting  # noqa: E402
+from support.command import Nestor  # noqa: E402
+
+_OUTER_PREFIXES = ("NESTOR_", "CUDA_VISIBLE_", "ROCR_VISIBLE_", "HIP_VISIBLE_", "FORCE_COLOR")
+
+
+@pytest.fixture(autouse=True)
+def no_leaked_process():
+    """Hides any enclosing instance or allocation from the test, and fails it if it leaks."""
+    mark = uuid.uuid4().hex
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            outer = name.startswith(_OUTER_PREFIXES) or is_step_variable(os.fsencode(name))
+            if outer and not name.startswith("NESTOR_TEST_"):
+                patch.delenv(name)
+        patch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
+        patch.setenv(leaks.MARK, mark)
+        yield
+    if leaked := leaks.kill_leaked(mark):
+        pytest.fail("the test left processes behind:\n" + "\n".join(leaked), pytrace=False)
+
+
+@pytest.fixture
+def nestor(tmp_path):
+    """The `nestor` command in an empty directory; `nestor.start()` gives it an instance."""
+    command = Nestor(tmp_path)
+    yield command
+    command.close()
+
+
+@pytest.fixture
+def client(nestor, monkeypatch):
+    """A client of a new instance of four cores. The `nestor` fixture finds the same instance."""
+    from nestor.api import connect
+
+    monkeypatch.chdir(nestor.cwd)
+    client = connect(nestor.start("--cores", 4, "--grace", "1s"))
+    yield client
+    client.close()
+
+
+@pytest.fixture
+def gate(tmp_path):
+    return waiting.Gate(tmp_path / "gate")
+
+
+@pytest.fixture
+def wait_until():
+    return waiting.wait_until
