@@ -143,4 +143,5 @@ def step_role(settings: Settings) -> tuple[Settings, int | None]:
         return settings, None
     from nestor.broker.follower import follow_step  # ZeroMQ, which a supervisor does not need
 
-    return settings, follow_step(settings)
+    own_host = site.own_host(socket.gethostname())
+    return settings, follow_step(settings, own_host.name if own_host else "")

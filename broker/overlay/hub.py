@@ -1,0 +1,175 @@
+"""The leader's end of the overlay."""
+
+import asyncio
+import logging
+import time
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from nestor.broker.interfaces import LOOPBACK, choose_address
+from nestor.broker.overlay.keys import ensure_keys
+from nestor.broker.overlay.packets import FROM_CLIENT, Hello, Kind, Packet, Welcome
+from nestor.broker.overlay.remote_clients import RemoteClients
+from nestor.broker.overlay.roster import Broker, Roster
+from nestor.broker.overlay.sockets import Network, Port
+from nestor.protocol.orders import ORDERS, REPORTS, Order
+from nestor.protocol.quantities import format_duration
+from nestor.protocol.state_dir import Endpoint
+from nestor.resources.graph import ResourceGraph, Vertex
+
+if TYPE_CHECKING:
+    from nestor.broker.leader import Leader
+
+_CLIENT_LEASE_SECONDS = 5.0  # at least: a remote client pings once a second, whatever the lease
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class _Session:
+    broker: Broker
+    vertex: Vertex
+    port: Port
+    route: bytes  # the child of ours that its packets last came through
+    has_reported: bool = False
+    clients: "dict[int, _RelayedClient]" = field(default_factory=dict)
+
+    def send(self, kind: Kind, body: Any = None) -> None:
+        broker = self.broker
+        broker.sent += 1
+        self.port.post(self.route, Packet(kind, broker.id, broker.session, broker.sent, body))
+
+
+class _RelayedClient(NamedTuple):
+    session: _Session
+    number: int
+
+    def send(self, payload: bytes) -> None:
+        if self.number in self.session.clients:
+            self.session.send(Kind.REPLY, (self.number, payload))
+
+
+class Hub:
+    def __init__(self, leader: "Leader") -> None:
+        settings, plan = leader.settings, leader.plan
+        self._leader = leader
+        if settings.emulate and settings.interface is None:
+            host = LOOPBACK
+        else:
+            host = choose_address(settings.interface, plan.expected)
+        keys = ensure_keys(leader.state_dir)
+        self._network = Network(keys)
+        self._port = Port(self._network, host, self._on_packets, self._on_client)
+        self._roster = Roster(settings, plan.node, leader.state.epoch, time.monotonic())
+        self._sessions: dict[str, _Session] = {}
+        self._remote_clients = RemoteClients(
+            leader.service,
+            lambda identity, payload: self._port.send(identity, FROM_CLIENT, payload),
+            max(settings.lease_seconds, _CLIENT_LEASE_SECONDS),
+        )
+        self._closed = False
+        leader.carry = self._carry
+        leader.state_dir.write_endpoint(
+            Endpoint(
+                settings.generation, self._port.address, keys.server_public, keys.client_secret
+            )
+        )
+
+    async def run(self) -> None:
+        settings = self._leader.settings
+        while not self._closed:
+            overdue = self._roster.check(time.monotonic())
+            for broker in overdue.silent:
+                log.warning("%s is silent", broker.node)
+                self._leader.on_node_silent(broker.node, True)
+            for broker in overdue.expired:
+                reason = f"was silent for {format_duration(settings.expiry_seconds)}"
+                self._part_with(broker, reason, expected=False)
+            self._remote_clients.forget_silent()
+            await asyncio.sleep(min(settings.heartbeat_seconds / 2, 1.0))
+
+    async def close(self) -> None:
+        self._closed = True
+        # The deepest first, while the brokers above them still relay.
+        for session in sorted(self._sessions.values(), key=lambda s: -len(s.broker.ancestors())):
+            session.send(Kind.DISMISS)
+        self._port.close()
+        self._network.close()
+
+    def _carry(self, node: str, orders: list[Order]) -> None:
+        session = self._sessions.get(node)
+        if session and session.has_reported:  # otherwise its census is still to come
+            session.send(Kind.ORDERS, ORDERS.pack(orders))
+
+    def _on_client(self, identity: bytes, payload: bytes) -> None:
+        self._remote_clients.receive(identity, payload)
+
+    def _on_packets(self, route: bytes, packets: list[Packet]) -> None:
+        now = time.monotonic()
+        for packet in packets:
+            if packet.kind == Kind.HELLO:
+                self._greet(route, Hello._make(packet.body), now)
+                continue
+            broker = self._roster.sender(packet)
+            if broker and self._roster.accept(broker, packet, now):
+                session = self._sessions[broker.node]
+                session.route = route
+                self._on_packet(session, packet)
+                continue
+            if broker:
+                log.warning("messages from %s were lost", broker.node)
+                self._end_session(broker, self._leader.settings.lease_seconds)
+            self._port.post(route, Packet(Kind.RESET, packet.broker, packet.session))
+
+    def _greet(self, route: bytes, hello: Hello, now: float) -> None:
+        if self._roster.is_taken(hello):
+            self._port.post(route, Packet(Kind.NAME_TAKEN))
+            return
+        if not self._leader.is_owner() or not (broker := self._roster.admit(hello, now)):
+            return
+        self._end_session(broker, self._leader.settings.lease_seconds)
+        (vertex,) = ResourceGraph.unpack(hello.resources).nodes
+        self._sessions[broker.node] = _Session(broker, vertex, self._port, route)
+        parent = broker.parent
+        log.info("%s attaches to %s", broker.node, parent.node if parent else "the leader")
+        welcome = Welcome(
+            parent.hello.address if parent else None, hello.sent_at, self._leader.now()
+        )
+        self._port.post(route, Packet(Kind.WELCOME, broker.id, broker.session, body=welcome))
+
+    def _on_packet(self, session: _Session, packet: Packet) -> None:
+        leader, broker = self._leader, session.broker
+        match packet.kind:
+            case Kind.REPORTS:
+                session.has_reported = True
+                leader.on_node_reports(session.vertex, REPORTS.unpack(packet.body))
+            case Kind.PING if leader.is_owner():  # a pong renews the follower's lease
+                session.send(Kind.PONG, (packet.body, leader.now()))
+            case Kind.REQUEST:
+                number, payload = packet.body
+                client = session.clients.setdefault(number, _RelayedClient(session, number))
+                leader.service.handle(client, payload)
+            case Kind.HANG_UP if packet.body in session.clients:
+                leader.service.disconnect(session.clients.pop(packet.body))
+            case Kind.LEAVING:
+                broker.leaving = True
+                leader.on_node_silent(broker.node, True)
+            case Kind.LEFT:
+                session.send(Kind.DISMISS)
+                self._roster.remove(broker)
+                self._part_with(broker, "was told to leave", expected=True)
+        if broker.silent and not broker.leaving:
+            broker.silent = False
+            leader.on_node_silent(broker.node, False)
+
+    def _end_session(self, broker: Broker, client_grace_seconds: float) -> None:
+        if session := self._sessions.pop(broker.node, None):
+            while session.clients:
+                self._leader.service.disconnect(session.clients.popitem()[1], client_grace_seconds)
+            broker.silent = True
+            self._leader.on_node_silent(broker.node, True)
+
+    def _part_with(self, broker: Broker, reason: str, *, expected: bool) -> None:
+        log.log(logging.INFO if expected else logging.WARNING, "%s %s", broker.node, reason)
+        self._end_session(broker, 0.0)
+        self._leader.on_node_gone(broker.node, reason, expected)

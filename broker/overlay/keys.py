@@ -1,0 +1,30 @@
+"""An instance's CURVE keys. Whoever can read its state directory is trusted, and nobody else."""
+
+from typing import NamedTuple
+
+import zmq
+
+from nestor.protocol.state_dir import StateDir, write_private
+from nestor.protocol.wire import pack, unpack
+
+
+class Keys(NamedTuple):
+    server_public: bytes
+    server_secret: bytes
+    client_public: bytes
+    client_secret: bytes
+
+
+def new_keys() -> Keys:
+    return Keys(*zmq.curve_keypair(), *zmq.curve_keypair())
+
+
+def read_keys(state_dir: StateDir) -> Keys:
+    return Keys._make(unpack(state_dir.keys.read_bytes()))
+
+
+def ensure_keys(state_dir: StateDir) -> Keys:
+    """Only the leader calls this. Keys outlast it, because its followers and clients may."""
+    if not state_dir.keys.exists():
+        write_private(state_dir.keys, pack(new_keys()))
+    return read_keys(state_dir)
