@@ -1,1 +1,31 @@
-"""The Python interface to an instance."""
+"""The Python interface to an instance. docs/python.md is its guide."""
+
+from nestor.api.async_client import AsyncClient, AsyncJob
+from nestor.api.client import Client, Job, connect, start
+from nestor.api.records import Event, JobStatus, Output
+from nestor.api.submitting import PartlySubmittedError
+from nestor.protocol.errors import (
+    NestorError,
+    NoInstanceError,
+    RefusedError,
+    StoppedError,
+    StorageError,
+)
+
+__all__ = [
+    "AsyncClient",
+    "AsyncJob",
+    "Client",
+    "Event",
+    "Job",
+    "JobStatus",
+    "NestorError",
+    "NoInstanceError",
+    "Output",
+    "PartlySubmittedError",
+    "RefusedError",
+    "StoppedError",
+    "StorageError",
+    "connect",
+    "start",
+]

@@ -1,0 +1,202 @@
+"""Answers in place of the leader of an instance that has ended, from its state directory."""
+
+import os
+import shutil
+import socket
+import sqlite3
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any
+
+from nestor.api.dialing import Dialer, read_owner
+from nestor.kvs import history
+from nestor.kvs.database import (
+    get_fact,
+    is_blank,
+    open_for_reading,
+    open_for_writing,
+    storage_error,
+)
+from nestor.kvs.recorded_jobs import Record
+from nestor.kvs.segments import read_pages
+from nestor.protocol import owner
+from nestor.protocol.errors import NoInstanceError, RefusedError, StoppedError
+from nestor.protocol.ids import parse_id
+from nestor.protocol.state_dir import StateDir, make_runtime_dir
+from nestor.protocol.states import ACTIVE, PENDING, RUNNING, STATES
+
+_CLAIM_SECONDS = 60.0
+_WAITING = "the instance has ended; `nestor resume` continues it"
+
+
+def answer(state_dir: StateDir, operation: str, arguments: dict[str, Any]) -> Any:
+    try:
+        if operation == "retry":
+            return _retry(state_dir, **arguments)
+        if operation == "read_output":
+            return read_pages(state_dir.output, [cursor[1:] for cursor in arguments["cursors"]])
+        if operation not in _READERS and operation not in history.QUERIES:
+            raise NoInstanceError(
+                f"the instance has ended; `nestor resume {state_dir.path}` continues it, "
+                "and `nestor start` starts another"
+            )
+        with _reading(state_dir) as database:
+            if operation in _READERS:
+                return _READERS[operation](state_dir, database, **arguments)
+            return history.QUERIES[operation](database, **arguments)
+    except (sqlite3.Error, OSError) as error:
+        raise storage_error(state_dir.database, error) from error
+
+
+@contextmanager
+def _reading(state_dir: StateDir) -> Iterator[sqlite3.Connection]:
+    if state_dir.database.exists():
+        with closing(open_for_reading(state_dir.database)) as database:
+            if not is_blank(database):
+                yield database
+                return
+    raise NoInstanceError(f"the instance in {state_dir.path} never ran; start it again")
+
+
+def _listing(query: Callable[..., Any]) -> Callable[..., Any]:
+    """What was running when the leader died will run again, and so is pending."""
+
+    def read(_: StateDir, database: sqlite3.Connection, **arguments: Any) -> Any:
+        states = [state for state in arguments.pop("states", STATES) if state != RUNNING]
+        page = query(database, states=[*states, *[RUNNING] * (PENDING in states)], **arguments)
+        for record in page["jobs"]:
+            _show_waiting(record)
+        return page
+
+    return read
+
+
+def _show_waiting(record: Record) -> None:
+    if record["state"] in ACTIVE:
+        cut_off = "interrupted: " if record["state"] == RUNNING else ""
+        record |= {"state": PENDING, "reason": cut_off + _WAITING}
+        if counts := record.get("counts"):
+            counts |= _none_running(counts)
+        else:
+            record |= {"nodes": (), "started_at": None}
+
+
+def _none_running(counts: dict[str, int]) -> dict[str, int]:
+    return counts | {PENDING: counts[PENDING] + counts[RUNNING], RUNNING: 0}
+
+
+def _counts(_: StateDir, database: sqlite3.Connection) -> Any:
+    return {kind: _none_running(counts) for kind, counts in history.counts(database).items()}
+
+
+def _events(_: StateDir, database: sqlite3.Connection, wait: float = 0, **arguments: Any) -> Any:
+    return history.events(database, **arguments)
+
+
+def _wait(
+    state_dir: StateDir,
+    database: sqlite3.Connection,
+    jobs: Sequence[str] | None,
+    ignoring: int | None = None,
+    timeout: float | None = None,
+) -> bool:
+    active = {job for (job,) in database.execute("SELECT id FROM jobs WHERE ended_at IS NULL")}
+    if jobs is None:
+        unfinished = bool(active - {ignoring})
+    else:
+        unfinished = any(parse_id(job).job in active and _is_active(database, job) for job in jobs)
+    if unfinished:
+        raise StoppedError(
+            f"the instance stopped with work left; `nestor resume {state_dir.path}` finishes it"
+        )
+    return True
+
+
+def _is_active(database: sqlite3.Connection, job: str) -> bool:
+    page: dict[str, Any] = {"jobs": [], "next": 0}
+    while not page["jobs"] and page["next"] is not None:
+        page = history.elements(database, job=job, states=ACTIVE, start=page["next"])
+    return bool(page["jobs"])
+
+
+def _fact(state_dir: StateDir, database: sqlite3.Connection, name: str) -> Any:
+    if (value := get_fact(database, name)) is None:
+        raise NoInstanceError(f"the instance in {state_dir.path} never opened; start it again")
+    return value
+
+
+def _info(state_dir: StateDir, database: sqlite3.Connection) -> Any:
+    return _fact(state_dir, database, "info") | {
+        "uri": state_dir.uri(),
+        "state_dir": str(state_dir.path),
+        "state": "crashed" if read_owner(state_dir).owner else "ended",
+        "pid": None,
+        "supervisor_pid": None,
+    }
+
+
+def _resources(state_dir: StateDir, database: sqlite3.Connection, format: str | None = None) -> Any:
+    if format is None:
+        return _fact(state_dir, database, "resources")
+    from nestor.resources.graph import ResourceGraph
+
+    graph = ResourceGraph.unpack(_fact(state_dir, database, "graph"))
+    return graph.to_dot() if format == "dot" else graph.to_graphml()
+
+
+def _plugins(state_dir: StateDir, database: sqlite3.Connection, **changes: str | None) -> Any:
+    if any(changes.values()):
+        raise NoInstanceError("the instance has ended; give the plugin to `nestor resume`")
+    from nestor.scheduler_plugins.registry import available
+
+    info, choices = _fact(state_dir, database, "info"), available()
+    return {"current": {kind: info[kind] for kind in choices}, "available": choices}
+
+
+_READERS: dict[str, Callable[..., Any]] = {
+    "status": _listing(history.status),
+    "elements": _listing(history.elements),
+    "counts": _counts,
+    "events": _events,
+    "wait": _wait,
+    "info": _info,
+    "resources": _resources,
+    "plugins": _plugins,
+}
+
+
+def _retry(
+    state_dir: StateDir,
+    jobs: Sequence[str] | None,
+    states: Sequence[str],
+    name: str | None,
+    changes: dict[str, Any],
+) -> list[str]:
+    from nestor.kvs.retry import retry
+
+    with _owning(state_dir), closing(open_for_writing(state_dir.database)) as database:
+        database.execute("BEGIN")
+        retried = retry(database, time.time(), jobs, states, name, changes)
+        database.execute("COMMIT")
+    return list(retried.ids)
+
+
+@contextmanager
+def _owning(state_dir: StateDir) -> Iterator[None]:
+    """Keep leaders out. An owner counts as alive only while its socket takes connections."""
+    runtime_dir = make_runtime_dir()
+    try:
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(path := str(runtime_dir / "socket"))
+            listener.listen()
+            previous = read_owner(state_dir)
+            claim = owner.Owner(socket.gethostname(), os.getpid(), path, _CLAIM_SECONDS)
+            if Dialer(state_dir).is_live() or not owner.succeed(state_dir, previous, claim):
+                raise RefusedError("the instance is just being resumed; try again")
+            try:
+                yield
+            finally:
+                owner.give_up(state_dir, previous.number + 1)
+    finally:
+        shutil.rmtree(runtime_dir)

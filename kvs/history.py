@@ -1,0 +1,143 @@
+"""What clients may ask of the database, a bounded page at a time.
+
+A live leader runs these between two transactions; the client of an ended instance runs them
+itself. A page names the `next` one, or None if it is the last.
+"""
+
+import sqlite3
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from nestor.kvs.recorded_jobs import JOB_COLUMNS, Record, RecordedJob, find_job
+from nestor.protocol.errors import RefusedError
+from nestor.protocol.ids import format_id, parse_id
+from nestor.protocol.states import PENDING, STATES
+from nestor.protocol.wire import unpack
+
+PAGE_ROWS = 1000
+LATEST_FINISHED = 10
+
+_ELEMENTS_IN = {state: state for state in STATES} | {
+    PENDING: "size - running - completed - failed - timeout - cancelled"
+}
+_OVERVIEW = f"""id IN (
+    SELECT id FROM jobs WHERE state = 'running'
+    UNION ALL SELECT * FROM (
+        SELECT id FROM jobs WHERE ended_at IS NULL AND state = 'pending'
+        ORDER BY id LIMIT {PAGE_ROWS})
+    UNION ALL SELECT * FROM (
+        SELECT id FROM jobs WHERE ended_at IS NOT NULL
+        ORDER BY ended_at DESC LIMIT {LATEST_FINISHED}))"""
+
+
+def status(
+    database: sqlite3.Connection,
+    *,
+    jobs: Sequence[int] | None = None,
+    overview: bool = False,
+    states: Sequence[str] = STATES,
+    of_elements: bool = False,
+    name: str | None = None,
+    start: int = 0,
+) -> dict[str, Any]:
+    """Jobs by id. With `of_elements`, an array matches if any element is in one of `states`."""
+    _check_states(states)
+    if jobs is not None:
+        if len(jobs) > PAGE_ROWS:
+            raise RefusedError(f"too many jobs at once; ask for {PAGE_ROWS:,} at a time")
+        return {"jobs": [find_job(database, job).record() for job in jobs], "next": None}
+    tests = [f"{_ELEMENTS_IN[s]} > 0" if of_elements else f"state = '{s}'" for s in set(states)]
+    where = _OVERVIEW if overview else " OR ".join(tests) or "0"
+    rows = database.execute(
+        f"SELECT {JOB_COLUMNS} FROM jobs WHERE ({where}) AND id >= ?1"
+        f" AND (?2 IS NULL OR name GLOB ?2) ORDER BY id LIMIT {PAGE_ROWS}",
+        (start, name and name.replace("[!", "[^")),
+    ).fetchall()
+    return {
+        "jobs": [RecordedJob(database, row).record() for row in rows],
+        "next": rows[-1][0] + 1 if len(rows) == PAGE_ROWS else None,
+    }
+
+
+def elements(
+    database: sqlite3.Connection, *, job: str, states: Sequence[str] = STATES, start: int = 0
+) -> dict[str, Any]:
+    """The elements that an id names, from the position `start` on."""
+    _check_states(states)
+    job_id = parse_id(job)
+    recorded = find_job(database, job_id.job)
+    found, following = recorded.elements(job_id, start, PAGE_ROWS, states)
+    records: list[Record] = [recorded.element_record(element) for element in found]
+    return {"jobs": records, "next": following}
+
+
+def outputs(
+    database: sqlite3.Connection, *, job: str, attempt: int | None = None, start: int = 0
+) -> dict[str, Any]:
+    """Where the output lies of each element's latest attempt, or of the one with that number."""
+    job_id = parse_id(job)
+    recorded = find_job(database, job_id.job)
+    found, following = recorded.elements(job_id, start, PAGE_ROWS // 4, STATES)
+    rows = []
+    for element in found:
+        latest = element.attempt.number if element.attempt else 0
+        number = latest if attempt is None else attempt
+        chosen = element.attempt if number == latest else recorded.attempt(element.position, number)
+        rows.append(
+            (
+                format_id(job_id.job, recorded.index(element.position)),
+                element.position,
+                element.state,
+                latest,
+                chosen and chosen.state,
+                unpack(chosen.output) if chosen and chosen.output else (),
+            )
+        )
+    return {"elements": rows, "next": following, "file": recorded.spec.output}
+
+
+def counts(database: sqlite3.Connection) -> dict[str, Any]:
+    """How many jobs, and how many elements, are in each state."""
+    totals = ", ".join(f"sum({_ELEMENTS_IN[state]})" for state in STATES)
+    by_state = ", ".join(f"count(*) FILTER (WHERE state = '{state}')" for state in STATES)
+    row = database.execute(f"SELECT {by_state}, {totals} FROM jobs").fetchone()
+    numbers = [number or 0 for number in row]
+    return {
+        "jobs": dict(zip(STATES, numbers, strict=False)),
+        "elements": dict(zip(STATES, numbers[len(STATES) :], strict=True)),
+    }
+
+
+def events(
+    database: sqlite3.Connection, *, after: int = 0, job: int | None = None
+) -> dict[str, Any]:
+    """Events as (time, job, index, kind, detail), and the cursor to go on from."""
+    if job is not None:
+        find_job(database, job)
+    rows = database.execute(
+        "SELECT sequence, at, job, element, kind, detail FROM events WHERE sequence > ?"
+        f" {'' if job is None else f'AND job = {job:d}'} ORDER BY sequence LIMIT {PAGE_ROWS}",
+        (after,),
+    ).fetchall()
+    return {"events": [row[1:] for row in rows], "cursor": rows[-1][0] if rows else after}
+
+
+def last_event(database: sqlite3.Connection) -> int:
+    """The cursor from which `events` gives only what is still to happen."""
+    return int(database.execute("SELECT max(sequence) FROM events").fetchone()[0] or 0)
+
+
+def _check_states(states: Sequence[str]) -> None:
+    for state in states:
+        if state not in STATES:
+            raise RefusedError(f"{state!r:.40} is not a state; choose from {', '.join(STATES)}")
+
+
+QUERIES: dict[str, Callable[..., Any]] = {
+    "status": status,
+    "elements": elements,
+    "outputs": outputs,
+    "counts": counts,
+    "events": events,
+    "last_event": last_event,
+}
