@@ -63,7 +63,7 @@ def settings_of_step(own: Settings) -> Settings:
     folder = Path(own.state_dir).parent
     deadline = time.monotonic() + own.expiry_seconds + _START_SECONDS
     for pause in pauses():
-        for state_dir in map(StateDir, [own.state_dir, *folder.glob("*")]):
+        for state_dir in map(StateDir, [Path(own.state_dir), *folder.glob("*")]):
             with contextlib.suppress(
                 OSError, ValueError, TypeError
             ):  # not every one is an instance

@@ -108,7 +108,8 @@ class Hub:
         now = time.monotonic()
         for packet in packets:
             if packet.kind == Kind.HELLO:
-                self._greet(route, Hello._make(packet.body), now)
+                if isinstance(packet.body, tuple) and len(packet.body) == len(Hello._fields):
+                    self._greet(route, Hello._make(packet.body), now)
                 continue
             broker = self._roster.sender(packet)
             if broker and self._roster.accept(broker, packet, now):
@@ -131,7 +132,6 @@ class Hub:
         (vertex,) = ResourceGraph.unpack(hello.resources).nodes
         self._sessions[broker.node] = _Session(broker, vertex, self._port, route)
         parent = broker.parent
-        log.info("%s attaches to %s", broker.node, parent.node if parent else "the leader")
         welcome = Welcome(
             parent.hello.address if parent else None, hello.sent_at, self._leader.now()
         )
@@ -170,6 +170,5 @@ class Hub:
             self._leader.on_node_silent(broker.node, True)
 
     def _part_with(self, broker: Broker, reason: str, *, expected: bool) -> None:
-        log.log(logging.INFO if expected else logging.WARNING, "%s %s", broker.node, reason)
         self._end_session(broker, 0.0)
         self._leader.on_node_gone(broker.node, reason, expected)

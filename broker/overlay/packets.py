@@ -63,6 +63,7 @@ def pack_packets(packets: list[Packet]) -> bytes:
 def unpack_packets(data: bytes) -> list[Packet]:
     """None at all if the message is damaged. Its sessions will see the gap."""
     try:
-        return [Packet._make(fields) for fields in unpack(data)]
+        packets = [Packet._make(fields) for fields in unpack(data)]
     except (ValueError, TypeError):
         return []
+    return packets if all(type(packet.broker) is int for packet in packets) else []

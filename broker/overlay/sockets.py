@@ -103,7 +103,7 @@ class Network:
     def __init__(self, keys: Keys) -> None:
         self.keys = keys
         self._context = zmq.Context()
-        self._allowed = {z85.decode(keys.client_public)}  # type: ignore[no-untyped-call]
+        self._allowed = {z85.decode(keys.client_public)}
         self._gate = _Channel(self.socket(zmq.REP), self._authenticate)
         self._gate.socket.bind(_ZAP_ADDRESS)
 
