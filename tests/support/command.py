@@ -10,15 +10,16 @@ from support.waiting import PATIENCE_SECONDS, wait_until
 class Nestor:
     """The command in a directory of its own. It finds its instance under `./.nestor/`."""
 
-    def __init__(self, cwd):
+    def __init__(self, cwd, wrapper=()):
         self.cwd = cwd
+        self._wrapper = wrapper
         self._uris = []
         self._spawned = []
 
     def __call__(self, *words, status=0, input=None, env=None, text=True):
         """Runs to the end, and checks the exit status unless `status` is None."""
         result = subprocess.run(
-            _argv(words),
+            self._argv(words),
             cwd=self.cwd,
             env=os.environ | (env or {}),
             stdin=subprocess.DEVNULL if input is None else None,
@@ -33,7 +34,9 @@ class Nestor:
         return result
 
     def json(self, *words, **options):
-        return json.loads(self(*words, "--json", **options).stdout)
+        # After the first word of a job's command, the option would belong to that.
+        place = 1 if words[0] in ("submit", "batch") else len(words)
+        return json.loads(self(*words[:place], "--json", *words[place:], **options).stdout)
 
     def refusal(self, *words, **options):
         """The message of a command that must be refused: one line, and exit status 2."""
@@ -45,7 +48,7 @@ class Nestor:
         """Starts the command in the background. The test's end terminates it."""
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         process = subprocess.Popen(
-            _argv(words),
+            self._argv(words),
             cwd=self.cwd,
             env=os.environ | (env or {}),
             **pipes | {"text": True, "start_new_session": True} | options,
@@ -57,6 +60,11 @@ class Nestor:
         """Starts a detached instance and returns its URI. The test's end stops it."""
         self._uris.append(self("start", "--detach", *options, **keywords).stdout.strip())
         return self._uris[-1]
+
+    def resume(self, *options, **keywords):
+        """Resumes an instance, detached, and keeps it until the test's end."""
+        result = self("resume", "--detach", "--keep-alive", *options, **keywords)
+        self._uris.append(result.stdout.strip())
 
     def submit(self, *words, **options):
         return self("submit", *words, **options).stdout.strip()
@@ -72,12 +80,12 @@ class Nestor:
     def close(self):
         for process in self._spawned:
             process.terminate()
-        for uri in self._uris:
+        for uri in set(self._uris):
             self("--uri", uri, "stop", status=None)
         for process in self._spawned:
             with process:
                 process.wait(PATIENCE_SECONDS)
 
-
-def _argv(words):
-    return ["nestor", *(word if isinstance(word, bytes) else str(word) for word in words)]
+    def _argv(self, words):
+        argv = [*self._wrapper, "nestor", *words]
+        return [word if isinstance(word, bytes) else str(word) for word in argv]

@@ -1,0 +1,19 @@
+from typing import Any
+
+import click
+
+from nestor.cli.selection import report, selection_options
+from nestor.cli.verb import Verb, given, instance
+
+
+@click.command(cls=Verb)
+@selection_options
+def release(jobs: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Let held jobs start.
+
+    \b
+    Examples:
+      nestor release 12
+      nestor release --all
+    """
+    report("released", instance().release(*jobs, **given(options)), as_json=as_json)

@@ -1,0 +1,27 @@
+from typing import Any
+
+import click
+
+from nestor.cli.instance_options import bring_up, instance_options
+from nestor.cli.verb import Verb, target
+from nestor.protocol.errors import RefusedError
+
+
+@click.command(cls=Verb)
+@click.argument("state_dir", required=False, metavar="[DIR]")
+@instance_options
+def resume(state_dir: str | None, **options: Any) -> None:
+    """Finish an instance's unfinished work, on the resources that are here now.
+
+    DIR defaults to the newest under ./.nestor/. Options that are not given stay as they were.
+    COMMAND runs again only if it was cut off. Exits as `start` does.
+
+    \b
+    Examples:
+      nestor resume
+      nestor resume campaign --cores 8 --detach
+    """
+    uri, path = target()
+    if path:
+        raise RefusedError("a child resumes with its parent; resume the root, without --in")
+    bring_up((), state_dir=state_dir or uri, resume=True, **options)

@@ -1,0 +1,26 @@
+from typing import Any
+
+import click
+
+from nestor.cli.job_options import limit_options, size_options
+from nestor.cli.selection import report, selection_options
+from nestor.cli.verb import Verb, given, instance
+
+
+@click.command(cls=Verb)
+@selection_options
+@limit_options
+@size_options
+def retry(jobs: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Run failed jobs or elements again.
+
+    Takes those that failed or timed out, unless --state names others, and revives the dependents
+    that their failure cancelled. On an instance that has ended, `nestor resume` then runs them.
+
+    \b
+    Examples:
+      nestor retry 12
+      nestor retry 12 --state timeout -t 2h --mem 16G
+      nestor retry --all
+    """
+    report("retried", instance().retry(*jobs, **given(options)), as_json=as_json)

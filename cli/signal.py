@@ -1,0 +1,22 @@
+from typing import Any
+
+import click
+
+from nestor.cli.selection import report, selection_options
+from nestor.cli.verb import Verb, given, instance
+
+
+@click.command(cls=Verb)
+@click.argument("number", metavar="SIGNAL")
+@selection_options
+def signal(number: str, jobs: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Send a signal to running jobs.
+
+    A child passes it on to its tasks at every depth.
+
+    \b
+    Examples:
+      nestor signal USR1 12
+      nestor signal STOP --name "sweep-*"
+    """
+    report("signalled", instance().signal(*jobs, signal=number, **given(options)), as_json=as_json)

@@ -1,0 +1,75 @@
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import click
+
+from nestor.api import Client, JobStatus
+from nestor.cli.display import counted, print_json, print_json_list, say
+from nestor.cli.job_table import job_table, tree_table
+from nestor.cli.outcome import have_ended
+from nestor.cli.selection import name_option, state_option
+from nestor.cli.verb import Verb, given, instance, json_option
+
+_WATCH_SECONDS = 1.0
+
+
+@click.command(cls=Verb)
+@click.argument("jobs", nargs=-1, metavar="[JOB]...")
+@click.option("-a", "--all", is_flag=True, help="Every job.")
+@state_option
+@name_option
+@click.option("--expand", is_flag=True, help="The elements of arrays, one by one.")
+@click.option("--tree", is_flag=True, help="This instance and its children, at every depth.")
+@click.option("-w", "--watch", is_flag=True, help="Keep redrawing until every job has ended.")
+@json_option
+def status(jobs: tuple[str, ...], tree: bool, watch: bool, as_json: bool, **filters: Any) -> None:
+    """Show jobs, and why each one waits.
+
+    With no ids or filters: the running jobs, the first 1,000 pending and the latest 10 finished.
+
+    \b
+    Examples:
+      nestor status
+      nestor status 12 --expand --state failed,timeout
+      nestor status --tree --watch
+    """
+    filters = given(filters)
+    if tree and (jobs or filters):
+        raise click.UsageError("--tree takes no ids or filters; choose its root with --in")
+    if watch and as_json:
+        raise click.UsageError("--watch draws a table; for JSON, use `nestor events --follow`")
+    client = instance()
+    find = partial(client.status, *jobs, **filters)
+    if watch:
+        _watch(client, jobs, lambda: tree_table(client) if tree else job_table(find()))
+    elif tree and as_json:
+        print_json(client.tree())
+    elif tree:
+        print(tree_table(client))
+    elif as_json:
+        print_json_list(record.to_json() for record in find())
+    else:
+        print(job_table(records := find()))
+        if not jobs and not filters:
+            _mention_the_rest(client, records)
+
+
+def _mention_the_rest(client: Client, shown: list[JobStatus]) -> None:
+    if (hidden := sum(client.counts()["jobs"].values()) - len(shown)) > 0:
+        sys.stdout.flush()
+        say(f"{counted(hidden, 'more job')} not shown; add --all")
+
+
+def _watch(client: Client, jobs: tuple[str, ...], draw: Callable[[], str]) -> None:
+    from rich.live import Live
+    from rich.text import Text
+
+    with Live(auto_refresh=False) as screen:
+        is_last = False
+        while True:
+            screen.update(Text.from_ansi(draw(), no_wrap=True, overflow="ellipsis"), refresh=True)
+            if is_last:
+                return
+            is_last = not client.live or have_ended(client, jobs, _WATCH_SECONDS)

@@ -1,0 +1,23 @@
+from typing import Any
+
+import click
+
+from nestor.cli.job_options import limit_options, size_options
+from nestor.cli.selection import report, selection_options
+from nestor.cli.verb import Verb, given, instance
+
+
+@click.command(cls=Verb)
+@selection_options
+@limit_options
+@size_options
+def update(jobs: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Change the limits, priority or size of jobs.
+
+    \b
+    Examples:
+      nestor update 12 -t 2h
+      nestor update 12 --max-running 100
+      nestor update --name "urgent-*" --priority 10
+    """
+    report("updated", instance().update(*jobs, **given(options)), as_json=as_json)
