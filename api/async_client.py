@@ -212,11 +212,7 @@ class AsyncClient:
         """Change active jobs. Of an attempt that is running, only the time limit changes."""
         if not (fields := read_changes(changes)):
             raise RefusedError("there is nothing to update; give a new limit, priority or size")
-        if state:  # which the leader does not filter updates by
-            jobs, all = tuple(s.id for s in await self.status(*jobs, state=state, name=name)), False
-            if not jobs:
-                return []
-        return await self._control("update", jobs, all, None, name, changes=fields)
+        return await self._control("update", jobs, all, state, name, changes=fields)
 
     async def retry(
         self,
@@ -274,7 +270,7 @@ class AsyncClient:
 
     async def drain(self, nodes: str | Sequence[str], reason: str | None = None) -> None:
         """Start nothing more on these nodes."""
-        await self._session.call("drain", nodes=_names(nodes), reason=reason or "drained by hand")
+        await self._session.call("drain", nodes=_names(nodes), reason=reason)
 
     async def undrain(self, nodes: str | Sequence[str]) -> None:
         await self._session.call("undrain", nodes=_names(nodes))

@@ -8,11 +8,9 @@ from typing import Any
 from nestor.api.values import to_list, to_word
 from nestor.protocol.environment import is_step_variable
 from nestor.protocol.errors import RefusedError
-from nestor.resources.gpus import GPU_VARIABLES
 
 Variables = dict[bytes, bytes]
 
-_GPU_NAMES = frozenset(map(os.fsencode, GPU_VARIABLES))
 # What the launcher sets for an `mpirun` inside the submitter's own job.
 _MPIRUN_SUFFIXES = (
     *(b"_default_hostfile", b"sh_agent", b"sh_no_tree_spawn"),
@@ -26,7 +24,7 @@ def inherited() -> Variables:
     return {
         name: value
         for name, value in os.environb.items()
-        if not (_is_ours(name) or is_step_variable(name) or name in _GPU_NAMES)
+        if not (_is_ours(name) or is_step_variable(name) or _names_gpus(name))
         and not (in_job and _is_mpirun_setting(name))
     }
 
@@ -67,6 +65,14 @@ def _check_name(name: bytes) -> bytes:
 
 def _is_ours(name: bytes) -> bool:
     return name.startswith(b"NESTOR_") and not name.startswith(b"NESTOR_TEST_")
+
+
+def _names_gpus(name: bytes) -> bool:
+    if b"DEVICE" not in name:
+        return False  # which spares most submits a slow import
+    from nestor.resources.gpus import GPU_VARIABLES
+
+    return os.fsdecode(name) in GPU_VARIABLES
 
 
 def _is_mpirun_setting(name: bytes) -> bool:

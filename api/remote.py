@@ -18,13 +18,15 @@ from nestor.protocol.state_dir import Endpoint, StateDir
 from nestor.protocol.wire import FrameReader, frame
 
 PING_SECONDS = 1.0
+_FORGOTTEN_SECONDS = 4.0  # a leader may forget a client, and its requests, soon after this silence
+_BINDING_SECONDS = 5.0  # a leader that is going to listen does so by then
 _CLIENT = b"C"
 
 
 def dial_remote(state_dir: StateDir, record: Record) -> socket.socket | None:
     """A stream to the owner's leader; None once the record is replaced, given up or expired."""
     assert record.owner
-    deadline = time.monotonic() + record.owner.expiry_seconds
+    began = time.monotonic()
     while True:
         if endpoint := state_dir.read_endpoint():
             bridge = _Bridge(endpoint, record.owner.expiry_seconds)
@@ -35,7 +37,10 @@ def dial_remote(state_dir: StateDir, record: Record) -> socket.socket | None:
         latest = read_owner(state_dir)
         if (latest.number, latest.owner) != (record.number, record.owner):
             return None
-        if time.monotonic() < deadline:
+        is_deaf = endpoint is None and latest != record
+        if time.monotonic() - began < (
+            _BINDING_SECONDS if is_deaf else record.owner.expiry_seconds
+        ):
             continue
         if latest == record:
             return None
@@ -91,7 +96,7 @@ class _Bridge:
                 heard_at = time.monotonic()
                 if payload := self._dealer.recv_multipart()[-1]:
                     stream.sendall(frame(payload))
-            if self._breaks in ready:
+            if self._breaks in ready or time.monotonic() - pinged_at > _FORGOTTEN_SECONDS:
                 return
             if stream.fileno() in ready:
                 if not (data := stream.recv(2**18)):

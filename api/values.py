@@ -59,7 +59,7 @@ def to_amount(value: Any) -> int:
 def _whole(value: Any) -> int:
     if not 0 <= _number(value) < 2**63:
         raise RefusedError(f"{value!r:.60} is out of range; give an amount from 0 up to 8EiB")
-    return int(math.ceil(value))
+    return value if isinstance(value, int) else math.ceil(_number(value))
 
 
 def _number(value: Any) -> float:
