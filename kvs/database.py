@@ -125,7 +125,7 @@ def open_for_writing(path: Path) -> sqlite3.Connection:
 
 
 def open_for_reading(path: Path) -> sqlite3.Connection:
-    """Open the database, and what a crashed leader left in its log, changing and locking nothing."""
+    """Open the database and any log that a crash left, changing and locking nothing."""
     try:
         has_log = path.with_name(f"{path.name}-wal").exists()
         database = _connect(path, "ro" if has_log else "ro&immutable=1")
@@ -154,7 +154,7 @@ def _connect(path: Path, mode: str) -> sqlite3.Connection:
 
 
 def is_blank(database: sqlite3.Connection) -> bool:
-    return database.execute("SELECT 1 FROM sqlite_schema LIMIT 1").fetchone() is None
+    return database.execute("SELECT 1 FROM sqlite_master LIMIT 1").fetchone() is None
 
 
 def storage_error(path: Path, error: sqlite3.Error | OSError) -> StorageError:

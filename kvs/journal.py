@@ -48,6 +48,7 @@ class Journal:
     ) -> None:
         """`collect` takes the core's changes; `settled` is called after each commit or failure."""
         self.failure: StorageError | None = None
+        self.commits = 0
         self._database = database
         self._path = path
         self._collect = collect
@@ -68,7 +69,7 @@ class Journal:
     def write(
         self, action: Callable[[sqlite3.Connection], T], then: Callable[[T], R]
     ) -> "asyncio.Future[R]":
-        """Run `action` in the next transaction, after the core's changes; if it raises, it is undone.
+        """Run `action` in the next transaction, after the core's changes. Raising undoes it.
 
         `then` runs on the loop once that is synced, before anything else can see the new state,
         and even if the caller has stopped waiting.
@@ -150,6 +151,7 @@ class Journal:
 
     def _succeed(self, writes: list[_Write]) -> None:
         self.failure = None
+        self.commits += bool(self._batches) or any(write.action for write in writes)
         batches, self._batches = self._batches, []
         for batch in batches:
             batch.synced()

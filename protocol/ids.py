@@ -13,7 +13,7 @@ class JobId(NamedTuple):
     """A job of one instance, or some of its elements."""
 
     job: int
-    index: int | None = None
+    index: int | None = None  # type: ignore[assignment]  # hides tuple.index
     indexes: Ranges = ()
 
     @property

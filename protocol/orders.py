@@ -62,6 +62,12 @@ class Limit(NamedTuple):
     time_limit: float | None
 
 
+class LeaveLane(NamedTuple):
+    """This attempt's resources are changing, so none may inherit its seat."""
+
+    attempt: int
+
+
 class Recall(NamedTuple):
     """Return every standby attempt."""
 
@@ -105,7 +111,7 @@ class Lease(NamedTuple):
 
 Order = (
     Launch | Define | Kill | Signal | Limit | Recall | Input | Execute | ReadOutput | PassBarrier
-) | (Synced | Lease)
+) | (LeaveLane | Synced | Lease)
 
 
 class Started(NamedTuple):

@@ -9,6 +9,7 @@ from hashlib import blake2b
 from typing import Any, Literal, NamedTuple
 
 from nestor.protocol.arrays import Ranges
+from nestor.protocol.errors import RefusedError
 from nestor.protocol.shape import Shape
 from nestor.protocol.wire import pack, unpack
 
@@ -31,7 +32,6 @@ class ChildSpec(NamedTuple):
     ignore_failures: bool = False
     remote_command: bool = False  # COMMAND is run by the submitter, at its own terminal
     maximum: int | None = None  # elastic: the most nodes, or tasks if the shape names no nodes
-    idle_seconds: float = 2.0  # elastic: how long resources stay idle before they are given back
     serves: int | None = None  # the array of the parent whose elements this child runs
 
 
@@ -96,3 +96,14 @@ def unpack_spec(blob: bytes) -> JobSpec:
 def identity(spec: JobSpec) -> bytes:
     """What makes two requests the same: all but the environment and what follows the clock."""
     return pack_spec(spec._replace(environment=b"", begin=None, deadline=None))
+
+
+AMENDABLE = frozenset({"shape", "time_limit", "priority", "max_running", "retries", "deadline"})
+
+
+def amend(spec: JobSpec, changes: dict[str, Any]) -> JobSpec:
+    """A spec with some fields changed; those of its shape are given under "shape"."""
+    shape = changes.get("shape", {})
+    if unknown := (changes.keys() - AMENDABLE) | (shape.keys() - set(Shape._fields)):
+        raise RefusedError(f"a job's {min(unknown)} cannot be changed; submit a new job")
+    return spec._replace(**{**changes, "shape": spec.shape._replace(**shape)})

@@ -2,10 +2,9 @@
 
 from nestor.broker.core import grants
 from nestor.broker.core.ending import cancel, end_attempt
-from nestor.broker.core.model import Attempt, Job, Verdict
+from nestor.broker.core.model import Job, Verdict
 from nestor.broker.core.queueing import add_template, recall_standby, refresh, use_template
 from nestor.broker.core.state import State
-from nestor.protocol.orders import Limit
 from nestor.protocol.spec import JobSpec, digest, pack_spec
 from nestor.protocol.states import INTERRUPTED
 
@@ -32,19 +31,12 @@ def update(state: State, job: Job, spec: JobSpec, summary: str) -> None:
     recall_standby(state)
     if spec.time_limit != old.spec.time_limit:
         for attempt in job.progress.attempts.values():
-            set_time_limit(state, attempt, spec.time_limit)
+            if attempt.run:
+                grants.set_time_limit(state, attempt, spec.time_limit)
+                if attempt.tenancy:
+                    grants.revise(state, attempt)
     state.changes.jobs[job.id] = job
     state.record("updated", summary, job.id)
-
-
-def set_time_limit(state: State, attempt: Attempt, time_limit: float | None) -> None:
-    if attempt.run is None:
-        return
-    state.dispatcher.extend(attempt.run, time_limit)
-    for node in attempt.commanded_nodes:
-        state.outbox[node].append(Limit(attempt.id, time_limit))
-    if attempt.tenancy:
-        grants.revise(state, attempt)
 
 
 def stop(state: State, reason: str, *, by_signal: bool = False) -> None:

@@ -67,6 +67,7 @@ def give_up_resources(state: State, attempt: Attempt, successor: Attempt | None 
         state.changes.rows.grants[attempt.job.id] = None
         if attempt.tenancy.request:
             state.dispatcher.offer(attempt.tenancy.request, 0)
+            attempt.tenancy.request.denial = "the job has ended"
 
 
 def conclude(state: State, attempt: Attempt) -> None:

@@ -24,7 +24,7 @@ def send_launches(state: State, attempt: Attempt, nodes: tuple[str, ...]) -> Non
     spec = attempt.job.template.spec
     allocation = attempt.run.allocation
     launch = describe(state, attempt)
-    seats = _seats(state, allocation, attempt.job.demand.shape, spec.once or bool(spec.child))
+    seats = _seats(state, allocation, attempt.job.demand.shape, attempt.is_one_process)
     for node, seat in zip(allocation.nodes, seats, strict=True):
         if node in nodes:
             if spec.child:
@@ -86,7 +86,7 @@ def describe(state: State, attempt: Attempt) -> Launch:
         spec.warning,
         files,
         spec.attached,
-        spec.once or bool(spec.child),
+        attempt.is_one_process,
         bool(spec.child),
     )
 
@@ -162,7 +162,7 @@ def _as_broker(state: State, attempt: Attempt, launch: Launch, seat: Seat, node:
         scheduler=child.scheduler,
         placement=child.placement,
         predictor=child.predictor,
-        listen=parent.listen,
+        listen=state.children_listen,
         interface=parent.interface,
         emulate=parent.emulate,
         fan_out=parent.fan_out,

@@ -1,5 +1,7 @@
 """The instance's nodes: which there are, and which may be given work."""
 
+from functools import partial
+
 from nestor.broker.core.model import Member
 from nestor.broker.core.state import State
 from nestor.protocol.errors import RefusedError
@@ -11,6 +13,7 @@ def arrive(state: State, vertex: Vertex) -> None:
     known = state.members.get(vertex.name)
     if known is None or not known.present:
         state.members[vertex.name] = Member(vertex)
+        state.brokers = []
         state.graph_is_stale = True
         if state.open:
             state.record("node-joined", vertex.name)
@@ -23,12 +26,24 @@ def update_graph(state: State) -> None:
     state.seats.clear()
     for vertex in present:
         fence(state, vertex.name)
+    names = [vertex.name for vertex in present]
+    if names != state.brokers:
+        # No node gets work before the next leader would know to wait for its report.
+        state.brokers = state.changes.rows.facts["brokers"] = names
+        state.changes.once_synced.append(partial(_vouch_for, state, names))
+        state.changes.urgent = True
+
+
+def _vouch_for(state: State, nodes: list[str]) -> None:
+    for node in nodes:
+        state.members[node].on_record = True
+        fence(state, node)
 
 
 def fence(state: State, node: str) -> None:
     """Keep work off a node while there is any reason to."""
     member, dispatcher = state.members[node], state.dispatcher
-    closed = bool(member.silent or member.strays or member.on_trial or node in state.drained)
+    closed = member.in_doubt or node in state.drained
     if closed == (node in dispatcher.drained) or node not in dispatcher.graph.vertices:
         return
     if closed:

@@ -15,11 +15,13 @@ from typing import NamedTuple
 
 from nestor.kvs.stored_jobs import Tries
 from nestor.protocol.arrays import Indexes, Items
+from nestor.protocol.holdings import Elasticity, Holdings
 from nestor.protocol.idset import IdSet
 from nestor.protocol.orders import Ended, Variables
 from nestor.protocol.spec import JobSpec
 from nestor.protocol.states import COMPLETED
-from nestor.resources.graph import Vertex
+from nestor.resources.allocation import Allocation
+from nestor.resources.graph import ResourceGraph, Vertex
 from nestor.scheduler_plugins.dispatcher import Demand, Running, Waiting
 
 
@@ -119,22 +121,58 @@ class Verdict(NamedTuple):
     is_loss: bool = False
 
 
+class GrowRequest(Waiting):
+    """A running job's request for more. It waits in the queue for the scheduler's consent."""
+
+    __slots__ = ("attempt", "denial", "granted", "seconds", "token")
+
+    def __init__(
+        self, attempt: "Attempt", demand: Demand, now: float, token: bytes, seconds: float
+    ) -> None:
+        super().__init__(attempt.job.id, demand, now, count=0)
+        self.grows = attempt.run
+        self.attempt = attempt
+        self.token = token
+        self.seconds = seconds  # of more time
+        self.granted = False
+        self.denial: str | None = None
+
+
 @dataclass(slots=True, eq=False)
 class Tenancy:
-    """The versioned resources of an attempt. A version is told only once it is synced."""
+    """The versioned resources of an attempt; see grants.py."""
 
     version: int = 1
     synced_version: int = 0
-    acknowledged: int = 0
-    request: Waiting | None = None  # to grow
+    last_request: bytes = b""  # the token of the last change that was asked for
+    request: GrowRequest | None = None
+    leaving: Allocation = field(default_factory=Allocation)  # until the job acknowledges
+    dismissed: set[str] = field(default_factory=set)  # nodes given back, whose parts are ending
+    recalled_to: int | None = None
+    answer_by: float = 0.0
     out_of_time: bool = False  # a child has said that its work does not fit before its end
+
+
+@dataclass(eq=False)
+class Tenant:
+    """A child's own view of its grant; see tenant.py."""
+
+    own_node: str
+    holdings: Holdings
+    grant: ResourceGraph
+    leaving: Allocation = field(default_factory=Allocation)
+    was_denied: bool = False  # its latest request to grow, a moment ago
+
+    @property
+    def elasticity(self) -> Elasticity | None:
+        return Elasticity._make(self.holdings.elasticity) if self.holdings.elasticity else None
 
 
 class Attempt:
     __slots__ = (
         *("barrier", "cpu_seconds", "ended_at", "final", "id", "job", "lane", "max_rss_bytes"),
         *("nodes", "open", "outcome", "output", "position", "run", "standing_by", "started_at"),
-        *("tenancy", "tries", "verdict"),
+        *("has_grown", "tenancy", "tries", "verdict"),
     )
 
     def __init__(self, id: int, job: Job, position: int, tries: Tries, nodes: tuple[str, ...]):
@@ -152,6 +190,7 @@ class Attempt:
         self.verdict: Verdict | None = None
         self.outcome: Ended | None = None  # of the first part that went wrong, else of any
         self.final = False
+        self.has_grown = False
         self.cpu_seconds = 0.0
         self.max_rss_bytes: int | None = None
         self.output: dict[str, tuple[str, int, int | None]] = {}  # segment, offset, size by node
@@ -159,12 +198,17 @@ class Attempt:
         self.tenancy: Tenancy | None = None
 
     @property
+    def is_one_process(self) -> bool:
+        """Whether the first part is the job, and those on other nodes only keep it company."""
+        spec = self.job.template.spec
+        return spec.once or spec.child is not None or self.has_grown
+
+    @property
     def doomed(self) -> bool:
         """Whether the parts that are still open have to be killed."""
         if self.outcome is None or self.verdict:
             return self.verdict is not None
-        spec = self.job.template.spec
-        return self.outcome.state != COMPLETED or spec.once or spec.child is not None
+        return self.outcome.state != COMPLETED or self.is_one_process
 
     @property
     def commanded_nodes(self) -> set[str]:
@@ -178,6 +222,7 @@ class Member:
 
     vertex: Vertex
     present: bool = True
+    is_lost: bool = False  # rather than gone by agreement
     silent: bool = False  # not heard from lately, though its lease still runs
     attempts: dict[int, Attempt] = field(default_factory=dict)  # with an open part here
     strays: set[int] = field(default_factory=set)  # attempts that no longer count, being killed
@@ -185,3 +230,11 @@ class Member:
     quick_failures: list[Attempt] = field(default_factory=list)  # in a row; see health.py
     last_success_at: float = 0.0
     on_trial: bool = False
+    on_record: bool = False
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether it gets no work for now, for a reason that will pass."""
+        return self.present and (
+            self.silent or self.on_trial or bool(self.strays) or not self.on_record
+        )

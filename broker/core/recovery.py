@@ -36,7 +36,9 @@ def adopt(state: State, censuses: Mapping[str, Census], grants: Mapping[int, byt
 
 def _adopt_one(state: State, job: Job, parts: dict[str, Held], grant: bytes | None) -> None:
     held = next(iter(parts.values()))
-    version, packed = unpack(grant) if grant else (0, held.allocation)
+    version, packed, time_limit, last_request = (
+        unpack(grant) if grant else (0, held.allocation, 0, b"")
+    )
     allocation = Allocation.unpack(packed) if packed else None
     nodes = allocation.nodes if allocation else tuple(parts)
     before = job.progress.tries.get(held.position, Tries(0, 0, 0))
@@ -53,7 +55,9 @@ def _adopt_one(state: State, job: Job, parts: dict[str, Held], grant: bytes | No
         attempt.run = state.dispatcher.adopt(job, allocation, held.started_at or state.now)
         attempt.run.owner = attempt
     if grant:
-        attempt.tenancy = Tenancy(version, synced_version=version)
+        attempt.tenancy = Tenancy(version, version, last_request)
+        if attempt.run:
+            state.dispatcher.extend(attempt.run, time_limit)
 
 
 def reconcile(state: State, node: str, census: Census) -> None:
@@ -79,7 +83,7 @@ def lose(state: State, node: str, reason: str, *, expected: bool = False) -> Non
     member = state.members.get(node)
     if member is None or not member.present:
         return
-    member.present = False
+    member.present, member.is_lost = False, not expected
     state.graph_is_stale = True
     if not state.stopping:
         state.record("node-left" if expected else "node-lost", f"{node}: {reason}")

@@ -97,11 +97,12 @@ def on_ended(state: State, attempt: Attempt, node: str, report: Ended) -> None:
 def _weigh_part(state: State, attempt: Attempt, node: str, report: Ended) -> None:
     """Take a part's result into the attempt's, and end the other parts if that settles it."""
     spec, known = attempt.job.template.spec, attempt.outcome
-    one_process = spec.once or spec.child
-    if one_process and node != attempt.nodes[0]:
-        if known or attempt.verdict:
+    one_process = attempt.is_one_process
+    given_back = attempt.tenancy and node in attempt.tenancy.dismissed
+    if (one_process or given_back) and node != attempt.nodes[0]:
+        if attempt.doomed:
             return  # the process has ended, and this part was only its company
-        if spec.child:
+        if spec.child or given_back:
             grants.on_node_left(state, attempt, node, report)
             return
     if known is None or known.state == COMPLETED:

@@ -77,6 +77,8 @@ def register(state: State, attempt: Attempt) -> Attempt:
     state.attempts[attempt.id] = attempt.job.progress.attempts[attempt.position] = attempt
     for node in attempt.nodes:
         state.members[node].attempts[attempt.id] = attempt
+    if attempt.job.template.spec.child and attempt.job.template.spec.child.maximum:
+        state.elastic[attempt] = None
     return attempt
 
 

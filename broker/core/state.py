@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from weakref import WeakValueDictionary
 
-from nestor.broker.core.model import Attempt, Environment, Job, Lane, Member, Template
+from nestor.broker.core.model import Attempt, Environment, Job, Lane, Member, Template, Tenant
 from nestor.kvs.rows import Rows
 from nestor.protocol.orders import Order, Seat
 from nestor.protocol.settings import Settings
@@ -64,6 +64,7 @@ class State:
         self.epoch = epoch
         self.now = now
         self.python = python  # runs the brokers of children
+        self.children_listen = False
         self.open = False  # the nodes have reported, so jobs may start
         self.paused = False  # results cannot be saved, so nothing new starts
         self.stopping = False
@@ -76,7 +77,11 @@ class State:
         self.environments: WeakValueDictionary[bytes, Environment] = WeakValueDictionary()
         self.parked: set[int] = set()  # children that have done what fits into this allocation
 
+        self.tenant: Tenant | None = None  # if this instance is a child
+        self.elastic: dict[Attempt, None] = {}  # its own elastic children
+
         self.members: dict[str, Member] = {}
+        self.brokers: list[str] = []  # as last written down
         self.drained: dict[str, str] = {}  # with the reason
         self.graph_is_stale = False
         self.draining: list[Running] = []  # runs on resources that are being given back

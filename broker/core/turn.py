@@ -1,6 +1,7 @@
 """What the core does after every batch of events."""
 
 from nestor.broker.core import health, members
+from nestor.broker.core.recall import recall_for_queue
 from nestor.broker.core.starting import dispatch
 from nestor.broker.core.state import State
 
@@ -15,3 +16,7 @@ def advance(state: State) -> None:
         health.adjourn(state)
     if not (state.stopping or state.paused):
         dispatch(state)
+        if state.elastic:
+            recall_for_queue(state)
+    if state.draining:
+        state.draining = [run for run in state.draining if run.owner.run is run]

@@ -70,7 +70,7 @@ def can_advance(state: State) -> bool:
     """Whether anything will still happen if nobody intervenes."""
     if state.attempts or state.changes or state.dispatcher.startable(state.now):
         return True
-    if any(member.on_trial or member.strays or member.silent for member in state.members.values()):
+    if any(member.in_doubt for member in state.members.values()):
         return bool(state.jobs)
     return any(_awaits_timer(state, job) for job in state.jobs.values())
 

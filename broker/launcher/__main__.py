@@ -5,7 +5,8 @@ import resource
 import signal
 import sys
 
-from nestor.broker.launcher.launcher import Launcher, LauncherSettings
+from nestor.broker.launcher.launcher import Launcher
+from nestor.broker.launcher.settings import LauncherSettings
 from nestor.broker.processes import become_subreaper, kill_adopted
 from nestor.protocol.wire import unpack
 

@@ -9,12 +9,12 @@ import os
 import signal
 import time
 from functools import cached_property
-from typing import NamedTuple
 
 from nestor.broker.launcher.lanes import STALL_SECONDS, Lanes
 from nestor.broker.launcher.orphans import Orphans
 from nestor.broker.launcher.part import Facilities, Outcome, Part
 from nestor.broker.launcher.poller import Outlet, Poller
+from nestor.broker.launcher.settings import LauncherSettings
 from nestor.broker.launcher.spawn import Spawner
 from nestor.broker.processes import ProcessTree, send_signal
 from nestor.kvs.segments import SegmentWriter
@@ -29,16 +29,6 @@ REPORT_DELAY_SECONDS = 0.05  # for reports that no core is waiting on
 OMEN_SECONDS = 2.0
 _SITE_SIGNALS = (signal.SIGTERM, signal.SIGKILL)
 _SITE_EXIT_CODES = tuple(128 + number for number in _SITE_SIGNALS)
-
-
-class LauncherSettings(NamedTuple):
-    node: str
-    uri: str
-    runtime_dir: str
-    output_dir: str
-    segment_prefix: str
-    lineage: bytes
-    grace_seconds: float
 
 
 class Launcher:
@@ -145,6 +135,11 @@ class Launcher:
                 self._lanes.withdraw(attempt)
             case orders.Kill(attempt, grace_seconds):
                 self._terminate(self._parts[attempt], Outcome(INTERRUPTED), grace_seconds)
+            case orders.LeaveLane(attempt) if part := self._parts.get(attempt):
+                if part.launch.lane:
+                    self._lanes.give_back()
+                    self._lanes.pass_seat(part.launch.lane, time.monotonic())
+                    part.launch = part.launch._replace(lane=0)
             case orders.Signal(attempt, number) if part := self._parts.get(attempt):
                 self._signal(part, number)
             case orders.Limit(attempt, time_limit) if part := self._parts.get(attempt):

@@ -1,0 +1,50 @@
+"""What a supervisor and its leader tell each other, on a socket that shows either's death."""
+
+from typing import Any, NamedTuple, get_args
+
+from nestor.protocol.wire import Codec, frame
+
+
+class Begin(NamedTuple):
+    settings: bytes
+    plan: tuple[Any, ...]
+    owner_number: int
+    socket_path: str
+    is_restart: bool
+    waited_out_lease: bool  # so the brokers of the last owner have killed their tasks
+
+
+class CommandEnded(NamedTuple):
+    status: int
+
+
+class Stop(NamedTuple):
+    reason: str
+    by_signal: bool
+
+
+class PassSignal(NamedTuple):
+    number: int
+
+
+class Ready(NamedTuple):
+    command: tuple[bytes, ...]  # empty if there is none to run
+    cwd: bytes
+
+
+class Finished(NamedTuple):
+    status: int
+    message: str | None
+    command_may_finish: bool  # COMMAND itself asked for the stop
+
+
+class Failed(NamedTuple):
+    message: str
+
+
+Message = Begin | CommandEnded | Stop | PassSignal | Ready | Finished | Failed
+CODEC: Codec[Message] = Codec(get_args(Message))
+
+
+def encode(message: Message) -> bytes:
+    return frame(CODEC.pack([message]))

@@ -1,0 +1,88 @@
+"""The first transaction of a leader: a new epoch, and what the last leader left behind."""
+
+import sqlite3
+from pathlib import Path
+from typing import NamedTuple
+
+from nestor.kvs import receipts
+from nestor.kvs.database import get_fact, set_fact
+from nestor.kvs.retry import retry
+from nestor.kvs.rows import add_events
+from nestor.kvs.stored_jobs import Intake, cut_off_running, load_active
+from nestor.protocol.settings import Settings
+from nestor.protocol.states import FAILED, TIMEOUT
+from nestor.scheduler_plugins.dispatcher import absolute_spec
+
+PLUGIN_KINDS = ("scheduler", "placement", "predictor")
+
+
+class CommandRecord(NamedTuple):
+    argv: tuple[bytes, ...] = ()
+    cwd: bytes = b"/"
+    run: int = 0  # how often a COMMAND has been started in this instance
+    status: int | None = 0  # None while it runs, and if it was cut off
+
+
+class Inheritance(NamedTuple):
+    epoch: int
+    started_at: float  # of this supervisor's first leader
+    command: CommandRecord
+    plugins: dict[str, str]
+    drained: dict[str, str]
+    brokers: tuple[str, ...]
+    grants: dict[int, bytes]
+    intake: Intake
+
+
+def begin_epoch(database: sqlite3.Connection, settings: Settings, now: float) -> Inheritance:
+    """The caller commits, once it knows that the plugins load."""
+    epoch = get_fact(database, "epoch", 0) + 1
+    generation, started_at = get_fact(database, "generation", (None, now))
+    command = CommandRecord._make(get_fact(database, "command", CommandRecord()))
+    plugins = get_fact(database, "plugins", {})
+    if is_new := generation != settings.generation:
+        started_at = now
+        if settings.parent_job is None or epoch == 1:
+            for kind in PLUGIN_KINDS:
+                if spec := getattr(settings, kind):
+                    plugins[kind] = absolute_spec(spec, Path.cwd())
+        # A child that has run to its end starts again only because its job is being retried.
+        is_retried = settings.parent_job is not None and get_fact(database, "finished", False)
+        if is_retried:
+            retry(database, now, None, (FAILED, TIMEOUT), None, {})
+        command = _next_command(command, settings, is_retried)
+    for name, value in {
+        "epoch": epoch,
+        "generation": (settings.generation, started_at),
+        "command": command,
+        "plugins": plugins,
+        "finished": False,
+    }.items():
+        set_fact(database, name, value)
+    kind = "instance-started" if is_new else "leader-restarted"
+    add_events(database, [(now, None, None, kind, f"epoch {epoch}")])
+    cut_off_running(database, now)
+    receipts.expire(database, now)
+    return Inheritance(
+        epoch,
+        started_at,
+        command,
+        plugins,
+        get_fact(database, "drained", {}),
+        get_fact(database, "brokers", ()),
+        dict(database.execute("SELECT job, data FROM grants")),
+        load_active(database),
+    )
+
+
+def _next_command(last: CommandRecord, settings: Settings, is_retried: bool) -> CommandRecord:
+    resumes = settings.resume or (settings.parent_job is not None and last.run and not is_retried)
+    if resumes:
+        if last.status is not None:
+            return last
+        # A client that stood in for COMMAND cannot be run again.
+        return last._replace(run=last.run + 1) if last.argv else last._replace(status=0)
+    if settings.command or settings.remote_command:
+        argv = () if settings.remote_command else settings.command
+        return CommandRecord(argv, settings.cwd, last.run + 1, None)
+    return last._replace(argv=(), status=0)

@@ -1,0 +1,180 @@
+"""Requests that act on jobs, which they name by id or by filter."""
+
+import signal as signals
+import sqlite3
+from collections.abc import Callable
+from typing import Any
+
+from nestor.broker.core import admission, control, ending, starting
+from nestor.broker.core.model import Job
+from nestor.broker.handlers.call import Call
+from nestor.broker.handlers.specs import check_fit, read_spec
+from nestor.kvs import retry as retrying
+from nestor.kvs.stored_jobs import Intake, spec_of
+from nestor.protocol.arrays import Indexes
+from nestor.protocol.errors import RefusedError
+from nestor.protocol.ids import parse_id
+from nestor.protocol.idset import IdSet
+from nestor.protocol.spec import amend, pack_spec
+from nestor.protocol.states import ACTIVE, FAILED, RUNNING, TIMEOUT
+
+Ids = list[str] | None
+
+
+async def cancel(
+    call: Call, jobs: Ids, state: str | None = None, name: str | None = None
+) -> list[str]:
+    def act(job: Job, positions: IdSet | None) -> bool:
+        return ending.cancel(call.leader.state, job, positions, "cancelled by the user")
+
+    return await _apply(call, await _select(call, jobs, state, name), act)
+
+
+async def signal(
+    call: Call, jobs: Ids, number: int, state: str | None = None, name: str | None = None
+) -> list[str]:
+    if not 0 < number < signals.NSIG:
+        raise RefusedError(f"there is no signal {number}")
+
+    def act(job: Job, positions: IdSet | None) -> bool:
+        running = [
+            attempt
+            for position, attempt in job.progress.attempts.items()
+            if not attempt.standing_by and (positions is None or position in positions)
+        ]
+        for attempt in running:
+            starting.signal(call.leader.state, attempt, number)
+        if running:
+            call.leader.state.record("signalled", signals.strsignal(number), job.id)
+        return bool(running)
+
+    return await _apply(call, await _select(call, jobs, state, name), act)
+
+
+async def hold(
+    call: Call, jobs: Ids, state: str | None = None, name: str | None = None
+) -> list[str]:
+    chosen = await _select(call, jobs, state, name, whole=True)
+    return await _apply(call, chosen, lambda job, _: control.set_held(call.leader.state, job, True))
+
+
+async def release(
+    call: Call, jobs: Ids, state: str | None = None, name: str | None = None
+) -> list[str]:
+    chosen = await _select(call, jobs, state, name, whole=True)
+    return await _apply(
+        call, chosen, lambda job, _: control.set_held(call.leader.state, job, False)
+    )
+
+
+async def update(
+    call: Call,
+    jobs: Ids,
+    changes: dict[str, Any],
+    state: str | None = None,
+    name: str | None = None,
+) -> list[str]:
+    core = call.leader.state
+    chosen = await _select(call, jobs, state, name, whole=True)
+    specs = {}
+    for text, job, _ in chosen:
+        spec = specs[job] = read_spec(pack_spec(amend(job.template.spec, changes))).spec
+        check_fit(core, spec)
+        if not spec.indexes and job.touched and job.progress.attempts and "shape" in changes:
+            raise RefusedError(f"job {text} is running, so its resources are settled")
+    flat = {**changes.get("shape", {}), **changes}
+    summary = ", ".join(f"{field}={value}" for field, value in flat.items() if field != "shape")
+
+    def act(job: Job, _: IdSet | None) -> bool:
+        control.update(core, job, specs[job], summary)
+        return True
+
+    return await _apply(call, chosen, act)
+
+
+async def retry(
+    call: Call,
+    jobs: Ids,
+    states: tuple[str, ...] = (FAILED, TIMEOUT),
+    name: str | None = None,
+    changes: dict[str, Any] | None = None,
+) -> list[str]:
+    leader = call.leader
+    # What a failure cancels must be on record, in order to be revived with it.
+    await leader.commit()
+    while leader.state.changes.rows.spans:
+        await leader.commit()
+    now = leader.now()
+    if changes:  # the dispatcher is not to be touched from the database's thread
+        for spec in await leader.journal.read(
+            lambda db: _amended(db, now, jobs, states, name, changes)
+        ):
+            check_fit(leader.state, read_spec(spec).spec)
+
+    def save(database: sqlite3.Connection) -> tuple[list[str], Intake]:
+        return retrying.retry(database, now, jobs, states, name, changes or {})
+
+    ids: list[str] = await call.write_once(
+        save, lambda intake: admission.admit(leader.state, intake)
+    )
+    return ids
+
+
+def _amended(database: sqlite3.Connection, *request: Any) -> list[bytes]:
+    """The specs that a retry would give its jobs."""
+    database.execute("BEGIN")
+    try:
+        intake = retrying.retry(database, *request).intake
+        return [intake.blobs[digest] for digest in {job.spec for job in intake.jobs}]
+    finally:
+        database.execute("ROLLBACK")
+
+
+Chosen = list[tuple[str, Job, IdSet | None]]
+
+
+async def _select(
+    call: Call, jobs: Ids, state: str | None, name: str | None, *, whole: bool = False
+) -> Chosen:
+    """The active jobs that are meant, each with the positions meant of it, or None for all."""
+    leader = call.leader
+    if state is not None and state not in ACTIVE:
+        raise RefusedError(f"{state} jobs have ended; this acts on pending or running ones")
+    targets = [(text, parse_id(text)) for text in jobs or ()]
+
+    def look_up(database: sqlite3.Connection) -> set[int]:
+        for text, target in targets:
+            indexes = spec_of(database, target.job).indexes
+            if target.selection and not Indexes(indexes).positions(target.selection):
+                raise RefusedError(f"there is no element {text}")
+            if target.selection and whole:
+                raise RefusedError(f"this acts on whole jobs; name {target.job}, not {text}")
+        query = "SELECT id FROM jobs WHERE ended_at IS NULL AND name GLOB ?"
+        return {job for (job,) in database.execute(query, (name,))} if name else set()
+
+    named = await leader.journal.read(look_up)
+    active = leader.state.jobs
+    if jobs is None:
+        targets = [(str(job), parse_id(str(job))) for job in active]
+    chosen: Chosen = []
+    for text, target in targets:
+        job = active.get(target.job)
+        if job is None or job.ended or (name and job.id not in named):
+            continue
+        indexes = job.template.indexes
+        positions = indexes.positions(target.selection) if indexes and target.selection else None
+        if state is not None:
+            attempts = job.progress.attempts
+            running = IdSet.of(p for p, attempt in attempts.items() if not attempt.standing_by)
+            matching = running if state == RUNNING else job.progress.unfinished - running
+            positions = matching if positions is None else matching & positions
+        if positions is None or positions:
+            chosen.append((text, job, positions))
+    leader.now()
+    return chosen
+
+
+async def _apply(call: Call, chosen: Chosen, act: Callable[[Job, IdSet | None], bool]) -> list[str]:
+    affected = [text for text, job, positions in chosen if act(job, positions)]
+    await call.leader.commit()
+    return affected

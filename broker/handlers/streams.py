@@ -1,0 +1,55 @@
+"""Requests that reach through to a node: input, output, and processes for `mpirun`."""
+
+import asyncio
+from collections import defaultdict
+from typing import Any
+
+from nestor.broker.handlers.call import Call
+from nestor.kvs.segments import read_pages
+from nestor.protocol.errors import RefusedError
+from nestor.protocol.hostlist import match_hosts
+from nestor.protocol.ids import parse_id
+from nestor.protocol.orders import Execute, Input, ReadOutput
+
+
+async def stdin(call: Call, job: str, data: bytes) -> bool:
+    """Whether the task may want more."""
+    leader = call.leader
+    target = leader.state.jobs.get(parse_id(job).job)
+    if target is None:
+        return False
+    await leader.until(lambda: target.ended or target.progress.running)
+    attempt = target.progress.attempts.get(0)
+    if attempt is None:
+        return False
+    return bool(await leader.ask(attempt.nodes[0], lambda id: Input(id, attempt.id, data)))
+
+
+async def execute(call: Call, attempt: int, node: str, argv: list[bytes]) -> int:
+    running = call.leader.state.attempts.get(attempt)
+    found = match_hosts([node], running.open).get(node) if running else None
+    if found is None or not argv:
+        raise RefusedError(f"{node} is not a node of this job; leave the host list to Nestor")
+    status = await call.leader.ask(found, lambda id: Execute(id, attempt, tuple(argv)))
+    return 255 if status is None else int(status)
+
+
+async def read_output(call: Call, cursors: list[tuple[str, str, int, bool]]) -> list[Any]:
+    """Through the broker that writes it, whose view is never stale; else from the files."""
+    leader = call.leader
+    by_node = defaultdict(list)
+    for number, cursor in enumerate(cursors):
+        by_node[cursor[0]].append(number)
+    pages: list[Any] = [None] * len(cursors)
+
+    async def read(node: str, numbers: list[int]) -> None:
+        own = tuple(cursors[number][1:] for number in numbers)
+        member, found = leader.state.members.get(node), None
+        if member and not member.silent and node != leader.plan.node:
+            found = await leader.ask(node, lambda id: ReadOutput(id, own))
+        found = found or await asyncio.to_thread(read_pages, leader.state_dir.output, own)
+        for number, page in zip(numbers, found, strict=True):
+            pages[number] = page
+
+    await asyncio.gather(*(read(node, numbers) for node, numbers in by_node.items()))
+    return pages

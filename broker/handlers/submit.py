@@ -1,0 +1,79 @@
+"""`submit`: check, store, and only then queue."""
+
+import sqlite3
+from pathlib import Path
+
+from nestor.broker.core import admission
+from nestor.broker.epoch import PLUGIN_KINDS
+from nestor.broker.handlers.call import Call
+from nestor.broker.handlers.specs import check_blobs, check_fit, read_spec
+from nestor.kvs.submissions import Accepted, NewJob, store
+from nestor.protocol import limits
+from nestor.protocol.errors import RefusedError
+from nestor.protocol.spec import JobSpec, digest
+from nestor.protocol.state_dir import write_private
+from nestor.scheduler_plugins.registry import load
+
+
+async def submit(
+    call: Call,
+    blobs: list[bytes],
+    specs: list[bytes],
+    jobs: list[tuple[int, list[bytes], str | None, str | None]],
+    command: bool = False,
+) -> list[tuple[int, bool]]:
+    leader = call.leader
+    by_digest = {digest(blob): blob for blob in blobs}
+    checked = [read_spec(packed) for packed in specs]
+    for each in checked:
+        check_blobs(each, by_digest)
+        check_fit(leader.state, each.spec)
+        _check_plugins(each.spec)
+    new_jobs = []
+    for number, argv, name, key in jobs:
+        if not 0 <= number < len(checked):
+            raise RefusedError("a job names a spec that was not sent")
+        _check_words(argv, name, key, is_child=checked[number].spec.child is not None)
+        new_jobs.append(NewJob(checked[number], argv, name, key))
+    now = leader.state.now
+    command_run = leader.lifecycle.command.run if command else None
+    scripts = {each.spec.script for each in checked if each.spec.script}
+
+    def save(database: sqlite3.Connection) -> tuple[list[tuple[int, bool]], Accepted]:
+        for script in scripts:
+            _keep_script(leader.state_dir.scripts / script.hex(), by_digest.pop(script))
+        accepted = store(database, now, new_jobs, by_digest, command_run)
+        return accepted.jobs, accepted
+
+    def queue(accepted: Accepted) -> None:
+        admission.admit(leader.state, accepted.intake)
+        if any(each.spec.bound for each in checked):
+            jobs, client = leader.state.jobs, call.request.client
+            known = [job for job in leader.service.bound.get(client, ()) if job in jobs]
+            new = [job.id for job in accepted.intake.jobs if jobs[job.id].template.spec.bound]
+            leader.service.bound[client] = known + new
+            leader.service.abandon(client)  # it may have gone already
+
+    reply: list[tuple[int, bool]] = await call.write_once(save, queue)
+    return reply
+
+
+def _check_words(argv: list[bytes], name: str | None, key: str | None, *, is_child: bool) -> None:
+    if not (argv and argv[0]) and not (is_child and not argv):
+        raise RefusedError("the command is empty; name a program to run")
+    if b"\0" in b"".join(argv):
+        raise RefusedError("an argument holds a NUL byte, which no program can take")
+    if len(name or "") > limits.NAME_CHARACTERS or len(key or "") > limits.NAME_CHARACTERS:
+        raise RefusedError(f"a name or key is at most {limits.NAME_CHARACTERS:,} characters long")
+
+
+def _check_plugins(spec: JobSpec) -> None:
+    """A plugin in a file is left to the child, as the parent runs none of a child's code."""
+    for kind in PLUGIN_KINDS:
+        if (plugin := getattr(spec.child, kind, None)) and ".py:" not in plugin:
+            load(kind, plugin)
+
+
+def _keep_script(path: Path, text: bytes) -> None:
+    if not path.exists():
+        write_private(path, text if text.startswith(b"#!") else b"#!/bin/sh\n" + text, mode=0o700)

@@ -1,0 +1,13 @@
+"""What a broker tells its launcher at the start."""
+
+from typing import NamedTuple
+
+
+class LauncherSettings(NamedTuple):
+    node: str
+    uri: str
+    runtime_dir: str
+    output_dir: str
+    segment_prefix: str
+    lineage: bytes
+    grace_seconds: float

@@ -1,0 +1,252 @@
+"""The leader's process: it assembles the parts, and hears its supervisor on standard input."""
+
+import asyncio
+import contextlib
+import gc
+import os
+import shutil
+import signal
+import socket
+import sqlite3
+import sys
+import time
+from collections.abc import AsyncIterator, Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import uvloop
+
+from nestor.broker import bootstrap, command, control_line
+from nestor.broker.control_line import CODEC, Begin, Message
+from nestor.broker.core import starting, tenant
+from nestor.broker.core.state import Blueprint, State
+from nestor.broker.epoch import Inheritance, begin_epoch
+from nestor.broker.leader import Leader
+from nestor.broker.lifecycle import Lifecycle
+from nestor.broker.node import Node
+from nestor.broker.ownership import Tenure
+from nestor.broker.parent_link import ParentLink
+from nestor.broker.processes import become_subreaper, kill_marked
+from nestor.broker.roll_call import RollCall
+from nestor.broker.server import serve
+from nestor.broker.service import Service
+from nestor.kvs import receipts
+from nestor.kvs.database import open_for_writing, storage_error
+from nestor.protocol.errors import NestorError, RefusedError
+from nestor.protocol.owner import give_up
+from nestor.protocol.settings import Settings, unpack_settings
+from nestor.protocol.state_dir import StateDir
+from nestor.protocol.wire import FrameReader
+from nestor.resources.assembly import assemble
+from nestor.resources.graph import NODE, ResourceGraph, Vertex
+from nestor.scheduler_plugins.dispatcher import Dispatcher
+
+Tell = Callable[[Message], None]
+
+
+async def lead(listener: socket.socket) -> None:
+    reader, writer = await asyncio.open_connection(sock=socket.socket(fileno=os.dup(0)))
+    messages = _read_messages(reader)
+    begin = await anext(messages)
+    assert isinstance(begin, Begin)
+
+    def tell(message: Message) -> None:
+        if not writer.is_closing():
+            writer.write(control_line.encode(message))
+
+    supervisor_pid = os.getppid()
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            last_word: Message = await _run(begin, listener, messages, tell, tasks)
+    except* NestorError as errors:
+        last_word = control_line.Failed(str(errors.exceptions[0]))
+    if os.getppid() == supervisor_pid:
+        tell(last_word)
+    else:
+        settings = unpack_settings(begin.settings)
+        kill_marked(command.lineage(settings))
+        shutil.rmtree(Path(begin.socket_path).parent, ignore_errors=True)
+        give_up(StateDir(settings.state_dir), begin.owner_number)
+
+
+async def _run(
+    begin: Begin,
+    listener: socket.socket,
+    messages: AsyncIterator[Message],
+    tell: Tell,
+    tasks: asyncio.TaskGroup,
+) -> control_line.Finished:
+    settings, plan = unpack_settings(begin.settings), bootstrap.Plan._make(begin.plan)
+    tenure = Tenure(settings, begin.owner_number)
+    tenure.renew()
+    parent = await ParentLink.open(settings, plan.node) if settings.parent_job is not None else None
+    if parent:
+        others = tuple(node.name for node in parent.tenant.grant.nodes if node.name != plan.node)
+        plan = plan._replace(expected=others, listen=plan.listen or bool(others))
+    own, admit_node, blueprint = _resources(settings, plan, parent)
+    database, inheritance, dispatcher = _open_state(settings, blueprint([own] if own.cores else []))
+    state = State(
+        settings,
+        dispatcher,
+        blueprint,
+        epoch=inheritance.epoch,
+        now=time.time(),
+        python=os.fsencode(sys.executable),
+    )
+    state.drained, state.children_listen = inheritance.drained, plan.listen
+    state.tenant = parent.tenant if parent else None
+    leader = Leader(state, plan, database, tenure, tasks, admit_node)
+    leader.lifecycle = lifecycle = Lifecycle(leader, inheritance, parent)
+    leader.service = Service(leader)
+    earlier = () if begin.waited_out_lease else inheritance.brokers
+    leader.roll_call = RollCall(plan.expected, earlier)
+    leader.node = node = Node(
+        plan.node,
+        settings,
+        Path(begin.socket_path).parent,
+        begin.socket_path,
+        f"{state.epoch}-0",
+        partial(leader.on_node_reports, own),
+    )
+    await node.start()
+    node.renew(tenure.until, leader.clock_offset)
+    leader.on_node_reports(own, node.census())
+    tasks.create_task(node.run())
+    leader.spawn(leader.journal.run())
+    leader.spawn(_keep_lease(leader, tenure))
+    leader.spawn(_obey_supervisor(leader, messages))
+    if parent:
+        parent.serve(leader)
+    on_sigterm = partial(lifecycle.stop, "the instance got SIGTERM", by_signal=True)
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, on_sigterm)
+    hub = None
+    if plan.listen:
+        from nestor.broker.overlay.hub import Hub  # a lone node does without ZeroMQ
+
+        hub = Hub(leader)
+        leader.spawn(hub.run())
+    server = await serve(listener, leader.service.handle, leader.service.disconnect)
+    try:
+        await lifecycle.open(inheritance, is_restart=begin.is_restart)
+        must_run = lifecycle.command.status is None and not state.stopping
+        tell(control_line.Ready(lifecycle.command.argv if must_run else (), lifecycle.command.cwd))
+        gc.freeze()
+        finished = await lifecycle.work()
+    finally:
+        await leader.service.close()
+        server.close()
+        await node.close()
+        if hub:
+            await hub.close()
+        leader.cancel_spawned()
+    with contextlib.suppress(sqlite3.Error, OSError):  # the log is as good as the database
+        leader.journal.close()
+    return finished
+
+
+def _resources(
+    settings: Settings, plan: bootstrap.Plan, parent: ParentLink | None
+) -> tuple[Vertex, Callable[[Vertex], Vertex], Blueprint]:
+    """This node, what counts of any other, and how nodes make up the instance's graph."""
+    if parent:
+        return (
+            Vertex(plan.node, NODE),
+            lambda vertex: vertex,
+            partial(tenant.blueprint, parent.tenant),
+        )
+    machine = None
+    if settings.machine:
+        from nestor.resources.machine import read_machine
+
+        machine = read_machine(settings.machine)
+    return (
+        bootstrap.own_node(settings, plan, machine),
+        partial(bootstrap.admit_node, settings, plan, machine),
+        lambda nodes: assemble(
+            [node for node in nodes if node.cores], machine, dict(settings.resources), settings.io
+        ),
+    )
+
+
+def _open_state(
+    settings: Settings, graph: ResourceGraph
+) -> tuple[sqlite3.Connection, Inheritance, Dispatcher]:
+    path = StateDir(settings.state_dir).database
+    database = open_for_writing(path)
+    dispatcher = Dispatcher(graph)
+    try:
+        database.execute("BEGIN")
+        inheritance = begin_epoch(database, settings, time.time())
+        for kind, spec in inheritance.plugins.items():
+            try:
+                dispatcher.set_plugins(**{kind: spec})
+            except RefusedError as error:
+                if getattr(settings, kind):
+                    raise
+                dispatcher.faults.append(f"{error}; using the default {kind}")
+        database.execute("COMMIT")
+    except sqlite3.Error as error:
+        raise storage_error(path, error) from error
+    return database, inheritance, dispatcher
+
+
+async def _read_messages(reader: asyncio.StreamReader) -> AsyncIterator[Message]:
+    frames = FrameReader()
+    with contextlib.suppress(ConnectionError):
+        while data := await reader.read(2**16):
+            for payload in frames.feed(data):
+                for message in CODEC.unpack(payload):
+                    yield message
+
+
+async def _obey_supervisor(leader: Leader, messages: AsyncIterator[Message]) -> None:
+    async for message in messages:
+        match message:
+            case control_line.CommandEnded(status):
+                leader.lifecycle.command_ended(status)
+            case control_line.Stop(reason, by_signal):
+                leader.lifecycle.stop(reason, by_signal=by_signal)
+            case control_line.PassSignal(number):
+                for attempt in leader.state.attempts.values():
+                    starting.signal(leader.state, attempt, number)
+                leader.wake()
+    leader.lifecycle.stop("its supervisor died", by_signal=True)
+
+
+async def _keep_lease(leader: Leader, tenure: Tenure) -> None:
+    tidied_at = leader.now()
+    while True:
+        await asyncio.sleep(leader.settings.heartbeat_seconds)
+        tenure.renew()
+        leader.node.renew(tenure.until, leader.clock_offset)
+        if leader.now() - tidied_at > receipts.KEEP_SECONDS:
+            tidied_at = leader.now()
+            with contextlib.suppress(NestorError):
+                await leader.journal.write(partial(receipts.expire, now=tidied_at), lambda _: None)
+
+
+def _die(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """After a bug the core cannot be trusted, but the database can: let the next leader read it."""
+    loop.default_exception_handler(context)
+    if "transport" not in context or not isinstance(context.get("exception"), OSError):
+        os._exit(1)
+
+
+def main() -> None:
+    become_subreaper()
+    # A site may send these to every process of an allocation; the supervisor passes them on.
+    for number in (signal.SIGUSR1, signal.SIGUSR2):
+        signal.signal(number, lambda *_: None)
+    # The core makes few cycles, and a collection visits every waiting job.
+    gc.set_threshold(20_000, 20, 100)
+    listener = socket.socket(fileno=int(sys.argv[1]))
+    listener.set_inheritable(False)
+    loop = uvloop.new_event_loop()
+    loop.set_exception_handler(_die)
+    loop.run_until_complete(lead(listener))
+    os._exit(0)  # tearing down the interpreter would only make the user wait
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,216 @@
+"""An instance's life as its leader sees it: it opens, works until done or stopped, and closes."""
+
+import asyncio
+import contextlib
+import os
+import socket
+import sqlite3
+from collections.abc import Callable
+
+from nestor.broker.control_line import Finished
+from nestor.broker.core import admission, control, members, recovery, tenant, waiting
+from nestor.broker.core.ending import cancel
+from nestor.broker.epoch import Inheritance
+from nestor.broker.leader import Leader
+from nestor.broker.parent_link import ParentLink
+from nestor.protocol.errors import NestorError, StorageError
+from nestor.protocol.hostlist import compress
+from nestor.protocol.states import WORK_LEFT
+
+JOIN_SECONDS = 60.0
+MAX_STOP_BEFORE_SECONDS = 30.0  # by default; a tenth of the time if that is less
+SAVE_SECONDS = 3.0  # how long a stopping instance keeps trying a disk that fails
+
+
+class Lifecycle:
+    def __init__(self, leader: Leader, inheritance: Inheritance, parent: ParentLink | None) -> None:
+        self._leader = leader
+        self._state = leader.state
+        self._stopped_by_command = False
+        self._out_of_time = False
+        self.parent = parent
+        self.command = inheritance.command
+        self.started_at = inheritance.started_at
+        self.end_time = leader.plan.end_time
+        if self.end_time is not None:
+            default = min(MAX_STOP_BEFORE_SECONDS, (self.end_time - self.started_at) / 10)
+            stop_before = leader.settings.stop_before
+            self.set_horizon(self.end_time - (default if stop_before is None else stop_before))
+
+    def set_horizon(self, horizon: float | None) -> None:
+        self._state.dispatcher.horizon = horizon
+        if horizon is not None:
+            self._state.at(horizon, self._check_time)
+
+    def _check_time(self) -> None:
+        horizon = self._state.dispatcher.horizon
+        if horizon is not None and self._state.now >= horizon and not self._state.stopping:
+            self._out_of_time = True
+            self.stop("the instance reached its end")
+
+    async def open(self, inheritance: Inheritance, *, is_restart: bool) -> None:
+        leader, state, roll_call = self._leader, self._state, self._leader.roll_call
+        await self._wait(lambda: not roll_call.earlier, leader.settings.expiry_seconds)
+        if not is_restart and not await self._wait(lambda: not roll_call.expected, JOIN_SECONDS):
+            raise NestorError(
+                f"{compress(sorted(roll_call.expected))} did not join within {JOIN_SECONDS:.0f} s; "
+                f"see {leader.state_dir.logs}, and try --interface"
+            )
+        leader.now()
+        order = {node: rank for rank, node in enumerate((leader.plan.node, *leader.plan.expected))}
+        for node in sorted(roll_call.heard, key=lambda node: order.get(node, len(order))):
+            leader.enrol(roll_call.heard[node][0])
+        members.update_graph(state)
+        admission.admit(state, inheritance.intake)
+        inheritance.intake.jobs.clear()
+        recovery.adopt(state, roll_call.censuses, inheritance.grants)
+        control.cancel_bound(state, "its client was cut off when the leader ended")
+        state.open = True
+        for vertex, reports in roll_call.heard.values():
+            leader.apply_reports(vertex, reports)
+        roll_call.heard.clear()
+        if state.stopping:
+            control.stop(state, "the instance was stopped")
+        self.save_description()
+        await leader.commit()
+
+    async def _wait(self, condition: Callable[[], object], seconds: float) -> bool:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._leader.until(lambda: condition() or self._state.stopping)
+                return True
+        return False
+
+    def command_ended(self, status: int) -> None:
+        # One that ends while the instance stops was cut off, whatever it says.
+        if self.command.status is None and not self._state.stopping:
+            self.command = self.command._replace(status=status)
+            self._state.changes.rows.facts["command"] = self.command
+            self._state.changes.urgent = True
+            self._leader.wake()
+
+    def stop(self, reason: str, *, by_signal: bool = False, by_command: bool = False) -> None:
+        if not self._state.stopping:
+            self._leader.now()
+            if by_command:
+                self._stopped_by_command = True
+                self.command_ended(0)
+            control.stop(self._state, reason, by_signal=by_signal)
+            self._leader.wake()
+
+    async def work(self) -> Finished:
+        leader, state = self._leader, self._state
+        await leader.until(lambda: state.stopping or self._is_done())
+        stopped = state.stopping
+        self.stop("nothing more can run")
+        if stopped and self.parent and await self.parent.was_cancelled():
+            leader.now()
+            for job in list(state.jobs.values()):
+                cancel(state, job, None, "its instance was cancelled")
+            self.command = self.command._replace(status=self.command.status or 0)
+        leader.wake()
+        await leader.until(lambda: not state.attempts)
+        try:
+            return await self._close(stopped)
+        except StorageError as error:
+            return Finished(WORK_LEFT, f"{error}, then resume", self._stopped_by_command)
+
+    def _is_done(self) -> bool:
+        state, settings = self._state, self._leader.settings
+        if state.attempts or self.command.status is None or settings.keep_alive:
+            return False
+        if not self._leader.journal.idle or waiting.can_advance(state):
+            return False
+        if settings.listen and settings.parent_job is None:  # nodes may yet join
+            return state.dispatcher.blocked() is None
+        if state.tenant is None or not state.jobs:
+            return True
+        return tenant.has_joined(state) and (
+            state.tenant.was_denied or not tenant.wants_more(state)
+        )
+
+    async def _close(self, stopped: bool) -> Finished:
+        leader, state = self._leader, self._state
+        await self._save()
+        failures = await leader.journal.read(_count_failures)
+        left = len(state.jobs)
+        whole_seconds = (state.dispatcher.horizon or 0) - self.started_at
+        self._out_of_time |= not stopped and waiting.needs_more_time(state, whole_seconds)
+        cut_off = self.command.status is None
+        resume = f"`nestor resume {leader.state_dir.path}` goes on"
+        if (stopped and (left or cut_off)) or (left and (self._out_of_time or self._lost_nodes)):
+            what = f"{_jobs(left)} unfinished" if left else "COMMAND cut off"
+            status, message = WORK_LEFT, f"stopped with {what}; {resume}"
+        elif self.command.status:
+            status, message = self.command.status, None
+        elif failures and not leader.settings.ignore_failures:
+            status, message = 1, f"{_jobs(failures)} failed; see `nestor status --state failed`"
+        elif left:
+            job = next(iter(state.jobs.values()))
+            state.stopping = False
+            reason = waiting.explain(state, job).reason
+            state.stopping = True
+            status, message = 1, f"{_jobs(left)} cannot run here (job {job.id}: {reason})"
+        else:
+            status, message = 0, None
+        leader.now()
+        state.record("instance-ended", f"exit status {status}")
+        state.changes.rows.facts |= {"brokers": (), "finished": status != WORK_LEFT}
+        self.save_description()
+        await self._save()
+        if self.parent and self._out_of_time:
+            await self.parent.report_out_of_time()
+        return Finished(status, message, self._stopped_by_command)
+
+    @property
+    def _lost_nodes(self) -> list[str]:
+        return [name for name, member in self._state.members.items() if member.is_lost]
+
+    async def _save(self) -> None:
+        deadline = self._leader.now() + SAVE_SECONDS
+        while self._state.changes or not self._leader.journal.idle:
+            try:
+                await self._leader.commit()
+            except StorageError:
+                if self._leader.now() > deadline:
+                    raise
+                await asyncio.sleep(0.2)
+
+    def save_description(self) -> None:
+        """For those who read the instance after it has ended."""
+        dispatcher = self._state.dispatcher
+        self._state.changes.rows.facts |= {
+            "info": self.info(),
+            "resources": dispatcher.usage(),
+            "graph": dispatcher.graph.pack(),
+        }
+
+    def info(self) -> dict[str, object]:
+        leader, state = self._leader, self._state
+        failure = leader.journal.failure
+        return {
+            "uri": leader.state_dir.uri(),
+            "state_dir": str(leader.state_dir.path),
+            "state": "stopping" if state.stopping else "running" if state.open else "starting",
+            "epoch": state.epoch,
+            "pid": os.getpid(),
+            "supervisor_pid": os.getppid(),
+            "host": socket.gethostname(),
+            "depth": leader.settings.depth,
+            "nodes": [node.name for node in state.dispatcher.graph.nodes],
+            "lost_nodes": self._lost_nodes,
+            "drained": state.drained,
+            **state.dispatcher.plugins,
+            "started_at": self.started_at,
+            "end_time": self.end_time,
+            "health": str(failure) if failure else state.plugin_fault,
+        }
+
+
+def _count_failures(database: sqlite3.Connection) -> int:
+    (count,) = database.execute("SELECT count(*) FROM jobs WHERE failed OR timeout").fetchone()
+    return int(count)
+
+
+def _jobs(count: int) -> str:
+    return "1 job" if count == 1 else f"{count:,} jobs"

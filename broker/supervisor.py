@@ -1,0 +1,279 @@
+"""`nestor start`: a small process that owns COMMAND and the site's launcher, and keeps a leader.
+
+It also holds the listening socket, so that clients queue rather than fail while a leader starts.
+"""
+
+import contextlib
+import os
+import select
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import BinaryIO
+
+from nestor.broker import bootstrap, control_line, ownership
+from nestor.broker.command import Command
+from nestor.broker.control_line import CODEC, Message
+from nestor.broker.processes import become_subreaper, die_with_parent, kill_adopted
+from nestor.broker.state_setup import prepare_state_dir, settle_settings
+from nestor.protocol.errors import NestorError
+from nestor.protocol.owner import Owner, give_up
+from nestor.protocol.settings import Settings, pack_settings, unpack_settings
+from nestor.protocol.state_dir import StateDir, make_runtime_dir, write_private
+from nestor.protocol.states import WORK_LEFT
+from nestor.protocol.wire import FrameReader
+
+MAX_RESTARTS, RESTART_WINDOW_SECONDS = 10, 30.0
+_STOPPING = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
+_PASSED_DOWN = (signal.SIGUSR1, signal.SIGUSR2, signal.SIGQUIT, signal.SIGALRM, signal.SIGURG)
+
+
+def supervise(
+    settings: Settings,
+    on_ready: Callable[[str], None] = lambda uri: None,
+    tether: int | None = None,
+) -> int:
+    """Run an instance to its end, or until `tether` closes, and return its exit status."""
+    settings, served_as_follower = bootstrap.step_role(settings)
+    if served_as_follower is not None:
+        return served_as_follower
+    state_dir = StateDir(settings.state_dir)
+    with contextlib.ExitStack() as cleanup:
+        try:
+            prepare_state_dir(state_dir, settings)
+            settings = settle_settings(state_dir, settings)
+            runtime_dir = make_runtime_dir()
+            cleanup.callback(shutil.rmtree, runtime_dir, ignore_errors=True)
+            listener = cleanup.enter_context(socket.socket(socket.AF_UNIX))
+            listener.bind(str(runtime_dir / "socket"))
+            listener.listen(socket.SOMAXCONN)
+            supervisor = Supervisor(settings, listener, on_ready, tether)
+            cleanup.callback(give_up, state_dir, supervisor.claim.number)
+            write_private(state_dir.settings, pack_settings(settings._replace(command=())))
+        except OSError as error:
+            where = error.filename or state_dir.path
+            raise NestorError(f"cannot use {where}: {error.strerror}") from None
+        return supervisor.run()
+
+
+class Supervisor:
+    def __init__(
+        self,
+        settings: Settings,
+        listener: socket.socket,
+        on_ready: Callable[[str], None],
+        tether: int | None,
+    ) -> None:
+        self._settings = settings
+        self._state_dir = StateDir(settings.state_dir)
+        self._plan = bootstrap.plan_instance(settings)
+        self._listener = listener
+        self._on_ready = on_ready
+        self._tether = tether
+        owner = Owner(
+            socket.gethostname(), os.getpid(), listener.getsockname(), settings.expiry_seconds
+        )
+        self.claim = ownership.claim(self._state_dir, owner)
+        self._command = Command(settings, self._state_dir.uri(listener.getsockname()))
+        self._site_launchers: list[subprocess.Popen[bytes]] = []
+        self._told: list[Message] = []  # what a restarted leader must hear again
+        self._deaths: deque[float] = deque(maxlen=MAX_RESTARTS)
+        self._ready = False
+        self._last_word: control_line.Finished | control_line.Failed | None = None
+
+    def run(self) -> int:
+        become_subreaper()
+        self._signals, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
+        for number in (signal.SIGCHLD, *_STOPPING, *_PASSED_DOWN):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+                signal.signal(number, lambda *_: None)
+        try:
+            self._start_leader(is_restart=False)
+            self._start_followers()
+            while self._last_word is None:
+                self._wait()
+            if isinstance(self._last_word, control_line.Failed):
+                raise NestorError(self._last_word.message)
+            status, message, command_may_finish = self._last_word
+            self._leader.wait()
+            self._command.end(patient=command_may_finish)
+            if message:
+                with contextlib.suppress(OSError):
+                    print(f"nestor: {message}", file=sys.stderr)
+            return status
+        finally:
+            self._end_site_launchers()
+            kill_adopted()
+
+    def _start_leader(self, *, is_restart: bool) -> None:
+        self._line, theirs = socket.socketpair()
+        self._frames = FrameReader()
+        with theirs, self._open_log("leader.log") as log:
+            self._leader = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-P",
+                    "-m",
+                    "nestor.broker.leader_main",
+                    str(self._listener.fileno()),
+                ],
+                stdin=theirs.fileno(),
+                stdout=log,
+                stderr=log,
+                pass_fds=[self._listener.fileno()],
+                start_new_session=True,
+            )
+        begin = control_line.Begin(
+            pack_settings(self._settings),
+            self._plan,
+            self.claim.number,
+            self._listener.getsockname(),
+            is_restart,
+            self.claim.waited_out_lease and not is_restart,
+        )
+        for message in (begin, *self._told):
+            self._send(message)
+
+    def _start_followers(self) -> None:
+        for argv, environment in bootstrap.follower_commands(self._settings, self._plan):
+            with self._open_log("followers.log") as log:
+                try:
+                    process = subprocess.Popen(
+                        argv,
+                        env=environment,
+                        stdin=subprocess.DEVNULL,
+                        stdout=log,
+                        stderr=log,
+                        start_new_session=True,
+                        preexec_fn=die_with_parent,
+                    )
+                except OSError as error:
+                    raise NestorError(f"cannot run {argv[0]}: {error.strerror}") from None
+            self._site_launchers.append(process)
+
+    def _end_site_launchers(self) -> None:
+        """The leader has dismissed the followers; this is for those that did not hear."""
+        for ending in (None, signal.SIGTERM):
+            deadline = time.monotonic() + 2
+            for process in self._site_launchers:
+                if ending:
+                    process.send_signal(ending)
+            for process in self._site_launchers:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(max(deadline - time.monotonic(), 0))
+
+    def _open_log(self, name: str) -> BinaryIO:
+        return open(self._state_dir.logs / name, "ab")
+
+    def _last_line(self, name: str) -> str:
+        lines = (self._state_dir.logs / name).read_text(errors="replace").strip().splitlines()
+        return lines[-1] if lines else "no message"
+
+    def _send(self, message: Message) -> None:
+        with contextlib.suppress(ConnectionError):
+            self._line.sendall(control_line.encode(message))
+
+    def _tell(self, message: Message) -> None:
+        self._told.append(message)
+        self._send(message)
+
+    def _wait(self) -> None:
+        watched = [self._signals, self._line.fileno(), *filter(None, [self._tether])]
+        readable, _, _ = select.select(watched, [], [], self._command.seconds_until_due())
+        if self._signals in readable:
+            for number in os.read(self._signals, 4096):
+                self._on_signal(number)
+        if self._tether in readable and self._tether and not os.read(self._tether, 4096):
+            self._tether = None
+            self._tell(control_line.Stop("the program that started it has ended", by_signal=False))
+        if (status := self._command.take_status()) is not None:
+            self._tell(control_line.CommandEnded(status))
+        if self._line.fileno() in readable:
+            self._hear_leader()
+
+    def _on_signal(self, number: int) -> None:
+        if number == signal.SIGCHLD:
+            self._reap()
+        elif number in _STOPPING:
+            name = signal.Signals(number).name
+            self._tell(control_line.Stop(f"the instance got {name}", by_signal=True))
+        else:
+            self._send(control_line.PassSignal(number))
+
+    def _reap(self) -> None:
+        self._command.poll()
+        for process in [each for each in self._site_launchers if each.poll() is not None]:
+            self._site_launchers.remove(process)
+            if process.returncode and not self._ready and not self._told:
+                cause = self._last_line("followers.log")
+                raise NestorError(f"the brokers of the other nodes did not start: {cause}")
+        ours = {self._leader.pid, self._command.pid, *(each.pid for each in self._site_launchers)}
+        with contextlib.suppress(ChildProcessError):
+            while orphan := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                if orphan.si_pid in ours:
+                    break
+                os.waitpid(orphan.si_pid, 0)
+
+    def _hear_leader(self) -> None:
+        data = b""
+        with contextlib.suppress(ConnectionError):
+            data = self._line.recv(2**16)
+        if not data:
+            self._replace_leader()
+        for payload in self._frames.feed(data):
+            for message in CODEC.unpack(payload):
+                if isinstance(message, control_line.Finished | control_line.Failed):
+                    self._last_word = message
+                elif isinstance(message, control_line.Ready) and not self._ready:
+                    self._ready = True
+                    if message.command:
+                        self._command.start(message.command, message.cwd)
+                    self._on_ready(self._state_dir.uri())
+
+    def _replace_leader(self) -> None:
+        self._line.close()
+        status = self._leader.wait()
+        self._deaths.append(time.monotonic())
+        too_often = (
+            len(self._deaths) == MAX_RESTARTS
+            and self._deaths[-1] - self._deaths[0] < RESTART_WINDOW_SECONDS
+        )
+        if status == ownership.DEPOSED or too_often or (status > 0 and not self._ready):
+            message = (
+                f"the leader failed ({self._last_line('leader.log')}); see {self._state_dir.logs}"
+            )
+            if not self._ready:
+                raise NestorError(message)
+            self._last_word = control_line.Finished(WORK_LEFT, message, command_may_finish=False)
+        else:
+            self._start_leader(is_restart=True)
+
+
+def main() -> int:
+    """How a detached instance and a child are started: the settings in hex, then COMMAND."""
+    settings = unpack_settings(bytes.fromhex(sys.argv[1]))
+    settings = settings._replace(command=tuple(map(os.fsencode, sys.argv[2:])) or settings.command)
+    ready, tether = (os.environ.pop(f"NESTOR_{name}_FD", "") for name in ("READY", "TETHER"))
+    listeners = [int(ready)] if ready else []
+
+    def announce(line: str) -> None:
+        while listeners:
+            with contextlib.suppress(OSError), open(listeners.pop(), "wb") as pipe:
+                pipe.write(os.fsencode(line) + b"\n")
+
+    try:
+        return supervise(settings, lambda uri: announce(f"ready {uri}"), int(tether or 0) or None)
+    except NestorError as error:
+        announce(f"error {error}")
+        print(f"nestor: {error}", file=sys.stderr)
+        return 2
+
+
+if __name__ == "__main__":
+    sys.exit(main())

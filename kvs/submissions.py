@@ -1,0 +1,157 @@
+"""Storing submitted jobs, or finding that they were submitted before.
+
+This runs inside the transaction that makes the jobs durable, so what it looks up cannot change
+under it, and a refusal leaves nothing behind.
+"""
+
+import os
+import sqlite3
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from nestor.kvs.database import get_fact, set_fact
+from nestor.kvs.rows import add_events, insert
+from nestor.kvs.stored_jobs import Intake, StoredJob, spec_of
+from nestor.protocol.arrays import Indexes
+from nestor.protocol.errors import RefusedError
+from nestor.protocol.spec import JobSpec, digest, pack_spec
+from nestor.protocol.wire import pack
+
+
+class CheckedSpec(NamedTuple):
+    spec: JobSpec
+    packed: bytes
+    digest: bytes
+    identity: bytes
+    size: int
+
+
+class NewJob(NamedTuple):
+    spec: CheckedSpec
+    argv: Sequence[bytes]
+    name: str | None
+    key: str | None
+
+
+class Accepted(NamedTuple):
+    jobs: list[tuple[int, bool]]  # each id, and whether that job existed already
+    intake: Intake
+
+
+def store(
+    database: sqlite3.Connection,
+    now: float,
+    jobs: Sequence[NewJob],
+    blobs: dict[bytes, bytes],
+    command_run: int | None,
+) -> Accepted:
+    """`command_run` counts the runs of COMMAND, if that is who submits."""
+    first_id = next_id = get_fact(database, "next_job", 1)
+    accepted = Accepted([], Intake(blobs=dict(blobs)))
+    keys: dict[str, tuple[int, bytes | None]] = {}
+    rows = []
+    for checked, argv, name, key in jobs:
+        spec, packed_argv = checked.spec, pack(argv)
+        # A client that ran its own COMMAND or workers is gone, and so is the use of such a job.
+        run = None if key or (spec.bound and not spec.attached) else command_run
+        fingerprint = digest(pack((checked.identity, packed_argv, name))) if key or run else None
+        existing = None
+        if key:
+            existing = _find_by_key(database, keys, key, fingerprint)
+            keys[key] = (existing or next_id, fingerprint)
+        elif run and run > 1:
+            existing = _claim_earlier(database, fingerprint, run, spec.bound)
+        accepted.jobs.append((existing or next_id, existing is not None))
+        if existing:
+            continue
+        if spec.dependencies:
+            checked = _resolve(checked, accepted.jobs[:-1], next_id)
+        accepted.intake.blobs[checked.digest] = checked.packed
+        accepted.intake.jobs.append(
+            StoredJob(next_id, checked.digest, packed_argv, now, held=spec.held)
+        )
+        name = name or (_printable(os.path.basename(argv[0])) if argv else "instance")
+        row = (next_id, checked.digest, checked.size, name, key, fingerprint, run, now, spec.held)
+        rows.append((*row, packed_argv))
+        next_id += 1
+    if rows:
+        insert(database, "INSERT OR IGNORE INTO blobs", list(accepted.intake.blobs.items()))
+        insert(database, _INSERT_JOBS, rows)
+        add_events(
+            database, [(now, job, None, "submitted", None) for job in range(first_id, next_id)]
+        )
+        set_fact(database, "next_job", next_id)
+    accepted.intake.add_needs(database)
+    for checked in {job.spec.digest: job.spec for job in jobs}.values():
+        _check_counterparts(database, checked, accepted)
+    return accepted
+
+
+_INSERT_JOBS = (
+    "INSERT INTO jobs"
+    " (id, spec, size, name, key, fingerprint, command_run, submitted_at, held, argv)"
+)
+
+
+def _printable(word: bytes) -> str:
+    return word.decode(errors="replace")[:256]
+
+
+def _find_by_key(
+    database: sqlite3.Connection,
+    keys: dict[str, tuple[int, bytes | None]],
+    key: str,
+    fingerprint: bytes | None,
+) -> int | None:
+    query = "SELECT id, fingerprint FROM jobs WHERE key = ?"
+    known = keys.get(key) or database.execute(query, (key,)).fetchone()
+    if known and known[1] != fingerprint:
+        raise RefusedError(f"the key {key!r} is job {known[0]}, another request; choose a new key")
+    return known[0] if known else None
+
+
+def _claim_earlier(
+    database: sqlite3.Connection, fingerprint: bytes | None, run: int, bound: bool
+) -> int | None:
+    """The first equal job of an earlier run that this run has not matched yet."""
+    while row := database.execute(
+        # The latest run first: it has matched the first jobs of those before it.
+        "SELECT id, state FROM jobs WHERE fingerprint = ?1 AND command_run = ("
+        " SELECT max(command_run) FROM jobs WHERE fingerprint = ?1 AND command_run < ?2)"
+        " ORDER BY id LIMIT 1",
+        (fingerprint, run),
+    ).fetchone():
+        cut_off_with_client = bound and row[1] == "cancelled"
+        claim = None if cut_off_with_client else run
+        database.execute("UPDATE jobs SET command_run = ? WHERE id = ?", (claim, row[0]))
+        if claim:
+            return int(row[0])
+    return None
+
+
+def _resolve(checked: CheckedSpec, earlier: list[tuple[int, bool]], own_id: int) -> CheckedSpec:
+    """Give ids to dependencies within the submission. Only pointing back, they form no cycle."""
+    resolved = []
+    for dependency in checked.spec.dependencies:
+        if dependency.job >= own_id or -dependency.job > len(earlier):
+            raise RefusedError(
+                f"the dependency {dependency.kind}:{dependency.job} names no job of this instance"
+            )
+        job = earlier[-dependency.job - 1][0] if dependency.job < 0 else dependency.job
+        resolved.append(dependency._replace(job=job))
+    spec = checked.spec._replace(dependencies=tuple(dict.fromkeys(resolved)))
+    packed = pack_spec(spec)
+    return checked._replace(spec=spec, packed=packed, digest=digest(packed))
+
+
+def _check_counterparts(
+    database: sqlite3.Connection, checked: CheckedSpec, accepted: Accepted
+) -> None:
+    for kind, job, _ in checked.spec.dependencies:
+        if kind == "aftercorr":
+            target = accepted.jobs[-job - 1][0] if job < 0 else job
+            theirs = spec_of(database, target).indexes
+            if len(Indexes(checked.spec.indexes).positions(theirs)) < checked.size:
+                raise RefusedError(
+                    f"aftercorr:{target} needs two arrays, and an element there for each one here"
+                )
