@@ -1,0 +1,117 @@
+"""A state directory that is full, cut off or damaged."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.cluster import require, unavailable
+from support.command import Nestor
+from support.leaks import marked_processes
+
+
+@pytest.fixture
+def on_small_disk(tmp_path):
+    """The command in a mount namespace where ./disk has 4 MiB, and the way to that disk."""
+    require("unshare", "nsenter")
+    (tmp_path / "disk").mkdir()
+    script = "mount -t tmpfs -o size=4m tmpfs disk && echo mounted && exec cat"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(
+        ["unshare", "--mount", "sh", "-c", script], cwd=tmp_path, **pipes
+    ) as keeper:
+        if not keeper.stdout.readline():
+            unavailable("needs root, to mount a small file system")
+        nestor = Nestor(tmp_path, wrapper=["nsenter", "--target", keeper.pid, "--mount", "--wd"])
+        yield nestor, Path(f"/proc/{keeper.pid}/cwd/disk")
+        nestor.close()
+
+
+def fill(disk):
+    with pytest.raises(OSError, match="No space"):
+        (disk / "ballast").write_bytes(bytes(8 * 2**20))
+
+
+def test_a_full_disk_acknowledges_nothing_unsaved(on_small_disk, monkeypatch):
+    nestor, disk = on_small_disk
+    monkeypatch.setenv("NESTOR_URI", nestor.start("--state-dir", "disk/state"))
+    acknowledged = [nestor.submit("--hold", "true")]
+    fill(disk)
+    while not (result := nestor("submit", "--hold", "echo", "x" * 50_000, status=None)).returncode:
+        acknowledged.append(result.stdout.strip())
+    assert (result.stdout, result.stderr.count("\n")) == ("", 1)
+    assert "full" in result.stderr or "space" in result.stderr
+
+    (disk / "ballast").unlink()
+    nestor("stop")
+    nestor.resume()
+    nestor("release", *acknowledged)
+    nestor("wait", *acknowledged)
+
+
+def test_starting_on_a_full_disk_is_refused(on_small_disk):
+    nestor, disk = on_small_disk
+    fill(disk)
+    for options in [], ["--detach"]:
+        message = nestor.refusal("start", *options, "--state-dir", "disk/state", "true")
+        assert "full" in message or "space" in message
+    (disk / "ballast").unlink()
+    nestor("start", "--state-dir", "disk/state", "nestor", "run", "true")
+
+
+def test_output_that_fills_the_disk_is_cut_and_says_so(on_small_disk, monkeypatch):
+    nestor, _ = on_small_disk
+    monkeypatch.setenv("NESTOR_URI", nestor.start("--state-dir", "disk/state"))
+    result = nestor("submit", "--wait", "head", "-c", "20M", "/dev/zero", status=None)
+    told = result.stderr + nestor("logs", 1).stderr
+    assert any(word in told for word in ("full", "space", "cut"))
+
+
+def crash_after_five_jobs(nestor, wait_until):
+    nestor.start("--state-dir", "state")
+    for _ in range(5):
+        nestor("--uri", "state", "submit", "--hold", "true")
+    for number in signal.SIGSTOP, signal.SIGKILL:
+        for process in marked_processes():
+            process.send_signal(number)
+    wait_until(lambda: not marked_processes())
+
+
+@pytest.mark.parametrize("zeroed", [False, True])
+def test_what_is_intact_of_the_log_is_recovered(nestor, wait_until, zeroed):
+    crash_after_five_jobs(nestor, wait_until)
+    log = nestor.cwd / "state" / "state.db-wal"
+    intact = log.read_bytes()[:-3000]
+    log.write_bytes(intact + bytes(3000 * zeroed))
+    nestor.resume("state")
+    nestor("--uri", "state", "release", "--all")
+    assert [job["id"] for job in nestor.json("--uri", "state", "wait")][:4] == ["1", "2", "3", "4"]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: b"garbage" * 1000,
+        lambda data: data[: len(data) // 2],
+        lambda data: data[:4096] + b"\xff" * (len(data) - 4096),
+    ],
+    ids=["replaced", "truncated", "overwritten"],
+)
+def test_a_damaged_database_is_reported_and_left_untouched(nestor, damage):
+    nestor("start", "--state-dir", "state", "nestor", "submit", "true")
+    database = nestor.cwd / "state" / "state.db"
+    database.write_bytes(damaged := damage(database.read_bytes()))
+    for words in "resume state", "start --state-dir state true", "--uri state status":
+        assert "state.db" in nestor.refusal(*words.split())
+    assert database.read_bytes() == damaged
+
+
+def test_lost_output_is_announced(nestor):
+    nestor("start", "--state-dir", "state", "nestor", "submit", "seq", 100_000)
+    for segment in (nestor.cwd / "state" / "output").iterdir():
+        os.truncate(segment, segment.stat().st_size // 2)
+    result = nestor("--uri", "state", "logs", 1)
+    assert result.stdout.startswith("1\n2\n")
+    assert result.stderr.count("\n") == 1
