@@ -88,11 +88,13 @@ def mpirun_variables(hostfile: str, attempt: int, uri: str) -> Variables:
     variables = {
         "NESTOR_RSH_TARGET": f"{attempt} {uri}",
         "OMPI_MCA_orte_default_hostfile": hostfile,
+        "OMPI_MCA_orte_set_default_slots": "1",  # or a host listed once gets a slot for each core
         "OMPI_MCA_plm_rsh_agent": agent,
         "OMPI_MCA_plm_rsh_no_tree_spawn": "1",
         "OMPI_MCA_orte_leave_session_attached": "1",
         "OMPI_MCA_hwloc_base_binding_policy": "none",
         "PRTE_MCA_prte_default_hostfile": hostfile,
+        "PRTE_MCA_prte_set_default_slots": "1",
         "PRTE_MCA_plm_ssh_agent": agent,
         "PRTE_MCA_plm_ssh_no_tree_spawn": "1",
         "PRTE_MCA_prte_leave_session_attached": "1",

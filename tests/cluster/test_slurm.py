@@ -1,0 +1,164 @@
+"""Whole instances inside a real Slurm, and over a real sshd, on three hosts."""
+
+import json
+from collections import Counter
+
+import pytest
+
+from support.cluster import build_allreduce, run_on_cluster
+
+HOSTS = ["node1", "node2", "node3"]
+PRELUDE = """
+await() { until eval "$1" 2>/dev/null; do sleep 0.1; done; }
+has_lines() { [ "$(wc -l <"$1")" -ge "$2" ]; }
+trap 'tail -n 20 slurm-*.out state/logs/* >&2 || true' ERR
+"""
+# Holds a lock for as long as it runs, so that two attempts at once would be seen.
+ELEMENT = """#!/bin/sh
+exec 9>"lock-$NESTOR_ITEM"
+flock -n 9 || echo "$NESTOR_ITEM" >>overlaps
+echo "$NESTOR_ITEM $(hostname)" >>starts
+until [ -e open ] || [ "$NESTOR_ITEM" -le "${1-0}" ]; do sleep 0.1 9>&-; done
+echo "$NESTOR_ITEM" >>ends
+"""
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    def run(script, **options):
+        return run_on_cluster(PRELUDE + script, tmp_path, timeout=70, **options)
+
+    (tmp_path / "element").write_text(ELEMENT)
+    (tmp_path / "element").chmod(0o755)
+    run.lines = lambda name: (tmp_path / name).read_text().splitlines()
+    run.json = lambda name: json.loads((tmp_path / name).read_text())
+    return run
+
+
+def test_one_line_in_a_batch_script_spans_the_allocation(cluster, tmp_path):
+    build_allreduce(tmp_path)
+    (tmp_path / "ensemble.sh").write_text("""
+    set -e
+    nestor run -N3 -n6 ./allreduce >mpi
+    nestor submit -t 1h --name long true >long
+    nestor submit --array 1-40 ./element
+    """)
+    cluster(
+        """
+        sbatch -Q -N3 -n7 -t10 --wrap \
+          'nestor start --state-dir state -- sh ensemble.sh; echo $? >rc'
+        await 'has_lines starts 7 || [ -e rc ]'
+        export NESTOR_URI=state
+        nestor status --json >status
+        nestor resources --json >resources
+        nestor cancel $(cat long)
+        touch open
+        await 'has_lines rc 1'
+        """,
+        cpus=[2, 3, 2],
+    )
+    assert cluster.lines("mpi") == ["size=6 sum=15"]
+    resources = cluster.json("resources")
+    assert (sorted(resources["nodes"]), resources["total"]["core"]) == (HOSTS, 7)
+    first_starts = Counter(line.split()[1] for line in cluster.lines("starts")[:7])
+    assert first_starts == {"node1": 2, "node2": 3, "node3": 2}
+    (too_long,) = [job for job in cluster.json("status") if job["name"] == "long"]
+    assert too_long["state"] == "pending" and "end" in too_long["reason"]
+    assert sorted(map(int, cluster.lines("ends"))) == list(range(1, 41))
+    assert cluster.lines("rc") == ["0"]
+
+
+def test_a_host_that_is_cut_off_loses_its_work_and_is_used_again_when_it_is_back(cluster, tmp_path):
+    cluster("""
+    sbatch -Q -N3 -n6 --no-kill --wrap 'nestor start --state-dir state --lease 3s -- sleep 600'
+    export NESTOR_URI=state
+    await 'nestor info --json | grep -q running'
+    job=$(nestor submit --array 1-12 ./element)
+    await 'has_lines starts 6'
+    ip link set node3 down
+    await 'nestor events | grep -q node-lost'
+    touch open
+    nestor wait $job
+    ip link set node3 up
+    await 'nestor events | grep -q node-joined'
+    nestor run -N3 hostname >hosts
+    nestor stop
+    """)
+    assert sorted(map(int, cluster.lines("ends"))) == list(range(1, 13))
+    assert len(cluster.lines("starts")) == 14 and not (tmp_path / "overlaps").exists()
+    assert sorted(cluster.lines("hosts")) == HOSTS
+
+
+def test_the_same_script_finishes_on_two_hosts_what_a_cancelled_job_left(cluster, tmp_path):
+    (tmp_path / "job.sh").write_text(
+        "#!/bin/sh\nnestor start --state-dir state -- nestor submit --array 1-30 ./element 10\n"
+    )
+    cluster("""
+    job=$(sbatch --parsable -N3 -n6 job.sh)
+    await 'has_lines starts 16'
+    scancel $job
+    await '[ -z "$(squeue -h)" ]'
+    nestor --uri state status --json >between
+    touch open
+    sbatch -Q -N2 -n4 job.sh
+    await '[ -z "$(squeue -h)" ]'
+    nestor --uri state status --json >after
+    """)
+    (between,), (after,) = cluster.json("between"), cluster.json("after")
+    counts = {state: count for state, count in between["counts"].items() if count}
+    assert counts == {"completed": 10, "pending": 20}
+    assert after["state"] == "completed"
+    assert sorted(map(int, cluster.lines("ends"))) == list(range(1, 31))
+    assert len({line.split()[1] for line in cluster.lines("starts")[16:]}) == 2
+    assert not (tmp_path / "overlaps").exists()
+
+
+def test_the_instance_stops_before_the_allocation_ends_and_resumes_under_salloc(cluster):
+    cluster("""
+    salloc -Q -N3 -n3 -t1 nestor start --stop-before 53s -- nestor submit --array 1-5 ./element 2 \
+      || echo $? >rc
+    touch open
+    salloc -Q -N1 -n2 nestor resume
+    """)
+    assert cluster.lines("rc") == ["75"]
+    assert sorted(map(int, cluster.lines("ends"))) == [1, 2, 3, 4, 5]
+    assert {line.split()[1] for line in cluster.lines("starts")} == set(HOSTS)  # never the login
+
+
+def test_the_ranks_of_srun_form_one_instance(cluster, tmp_path):
+    script = "srun -N3 -n6 nestor start -- sh -c 'echo once; nestor run -N3 -n6 hostname'"
+    assert sorted(cluster(script).stdout.split()) == sorted([*HOSTS, *HOSTS, "once"])
+    assert len(list((tmp_path / ".nestor").glob("*/state.db"))) == 1
+
+
+def test_followers_keep_their_tasks_when_the_leader_is_killed(cluster, tmp_path):
+    cluster("""
+    sbatch -Q -N3 -n6 --wrap \
+      'nestor start --state-dir state -- nestor submit --wait --array 1-6 ./element; echo $? >rc'
+    await 'has_lines starts 6'
+    nestor --uri state wait 1 & waiting=$!
+    kill -9 $(nestor --uri state info --json | grep -Po '"pid": *\\K[0-9]+')
+    await 'has_lines starts 8'
+    touch open
+    wait $waiting
+    await 'has_lines rc 1'
+    """)
+    starts = Counter(line.split()[1] for line in cluster.lines("starts"))
+    assert starts == {"node1": 4, "node2": 2, "node3": 2}
+    assert cluster.lines("rc") == ["0"] and not (tmp_path / "overlaps").exists()
+
+
+def test_hosts_over_ssh(cluster):
+    result = cluster(
+        """
+        nestor start --hosts 'node[1-3]' --interface 198.18.0.0/24 -- nestor run -N3 hostname
+        await '! pgrep -f nestor[.]broker >/dev/null'
+        nestor start --hosts node1,nowhere -- touch ran 2>refusal || echo $? >rc
+        [ ! -e ran ]
+        """,
+        slurm=False,
+        ssh=True,
+    )
+    assert sorted(result.stdout.split()) == HOSTS
+    (refusal,) = cluster.lines("refusal")
+    assert "nowhere" in refusal and cluster.lines("rc") == ["2"]
