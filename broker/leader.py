@@ -14,6 +14,7 @@ from nestor.broker.node import Node
 from nestor.broker.ownership import Tenure
 from nestor.broker.roll_call import RollCall
 from nestor.kvs.journal import Journal
+from nestor.kvs.rows import Rows
 from nestor.protocol.errors import StorageError
 from nestor.protocol.orders import Answer, Census, Order, Report
 from nestor.protocol.state_dir import StateDir
@@ -60,6 +61,7 @@ class Leader:
         # The wall clock is read once, so that it can jump without disturbing anything.
         self.clock_offset = time.time() - time.monotonic()
         self.carry: Callable[[str, list[Order]], None] = lambda node, orders: None
+        self.sync_listeners: list[Callable[[Rows], None]] = []
         self.is_owner = tenure.holds
         self.journal = Journal(
             database,
@@ -225,6 +227,8 @@ class Leader:
     def on_synced(self, changes: Changes) -> None:
         self.now()
         syncing.on_synced(self.state, changes)
+        for listener in self.sync_listeners:
+            listener(changes.rows)
         for job in changes.jobs.keys() & self._job_waiters.keys():
             for future in self._job_waiters[job]:
                 if not future.done():

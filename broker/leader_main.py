@@ -17,7 +17,7 @@ from typing import Any
 
 import uvloop
 
-from nestor.broker import bootstrap, command, control_line
+from nestor.broker import bootstrap, command, control_line, fan_out
 from nestor.broker.control_line import CODEC, Begin, Message
 from nestor.broker.core import starting, tenant
 from nestor.broker.core.state import Blueprint, State
@@ -118,6 +118,9 @@ async def _run(
     leader.spawn(_obey_supervisor(leader, messages))
     if parent:
         parent.serve(leader)
+        if settings.is_worker:
+            leader.spawn(fan_out.Borrower(leader, parent._call).run())
+    leader.spawn(fan_out.hire_workers(leader))
     on_sigterm = partial(lifecycle.stop, "the instance got SIGTERM", by_signal=True)
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, on_sigterm)
     hub = None

@@ -208,7 +208,9 @@ class Lifecycle:
 
 
 def _count_failures(database: sqlite3.Connection) -> int:
-    (count,) = database.execute("SELECT count(*) FROM jobs WHERE failed OR timeout").fetchone()
+    (count,) = database.execute(
+        "SELECT count(*) FROM jobs WHERE (failed OR timeout) AND NOT is_worker"
+    ).fetchone()
     return int(count)
 
 

@@ -72,7 +72,7 @@ def store(
         )
         name = name or (_printable(os.path.basename(argv[0])) if argv else "instance")
         row = (next_id, checked.digest, checked.size, name, key, fingerprint, run, now, spec.held)
-        rows.append((*row, packed_argv))
+        rows.append((*row, bool(spec.child and spec.child.serves), packed_argv))
         next_id += 1
     if rows:
         insert(database, "INSERT OR IGNORE INTO blobs", list(accepted.intake.blobs.items()))
@@ -89,7 +89,8 @@ def store(
 
 _INSERT_JOBS = (
     "INSERT INTO jobs"
-    " (id, spec, size, name, key, fingerprint, command_run, submitted_at, held, argv)"
+    " (id, spec, size, name, key, fingerprint, command_run, submitted_at, held,"
+    " is_worker, argv)"
 )
 
 

@@ -64,6 +64,13 @@ class IdSet:
         cut = [start] * (low % 2) + self._bounds[low:high] + [stop] * (high % 2)
         return list(zip(cut[::2], cut[1::2], strict=True)) if start < stop else []
 
+    def first(self, count: int) -> "IdSet":
+        """The lowest `count` members."""
+        found = IdSet()
+        for start, stop in self.ranges():
+            found.add_range(start, min(stop, start + count - len(found)))
+        return found
+
     def lowest(self) -> int:
         return self._bounds[0]
 

@@ -9,3 +9,4 @@ TASKS_PER_JOB = 10_000_000
 DESCRIPTION_FILE_BYTES = 64 * 2**20  # machine files, topologies, node files
 REQUESTS_A_CLIENT = 200_000  # open at once
 NAME_CHARACTERS = 4096  # of a name or a key
+FAN_OUT_CHILDREN = 1024  # of one instance

@@ -33,6 +33,7 @@ class Settings(NamedTuple):
     grace_seconds: float = 5.0
     # Only in a child:
     parent_job: int | None = None
+    is_worker: bool = False  # of a fan-out
     depth: int = 0
     # Names one life of the supervisor, so that followers of an earlier one stay out.
     generation: str = ""

@@ -56,6 +56,7 @@ class JobSpec(NamedTuple):
     max_running: int | None = None
     max_failures: int | None = None
     fan_out: tuple[int, ...] = ()
+    origin: int | None = None  # in a chunk of a fan-out, the array that the user submitted
     input: bytes | None = None
     output: bytes | None = None
     error: bytes | None = None

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from nestor.broker.core import dependencies
+from nestor.broker.core import dependencies, fan_out
 from nestor.broker.core.ending import end_if_done
 from nestor.broker.core.model import Job
 from nestor.broker.core.queueing import get_template, refresh, use_template
@@ -36,6 +36,8 @@ def _admit_one(state: State, stored: StoredJob, intake: Intake) -> None:
         state.at(begin, partial(_begin, state, job))
     if template.spec.dependencies:
         dependencies.watch(state, job, intake.standings)
+    if template.spec.fan_out or template.spec.child:
+        fan_out.enlist(state, job)
     refresh(state, job)
 
 
@@ -65,6 +67,8 @@ def _extend(state: State, job: Job, stored: StoredJob, intake: Intake) -> None:
     state.dispatcher.offer(job, 0)
     use_template(job, get_template(state, stored.spec, intake.blobs))
     dependencies.gate(state, job, positions, intake.standings)
+    if job.template.spec.fan_out:
+        fan_out.enlist(state, job)
     refresh(state, job)
 
 

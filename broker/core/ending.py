@@ -244,7 +244,7 @@ def end_if_done(state: State, job: Job) -> None:
     progress = job.progress
     if progress.unfinished or progress.ended_at is not None:
         return
-    progress.ended_at = state.now
+    progress.ended_at, progress.running = state.now, 0
     state.parked.discard(job.id)
     if job.template.indexes:
         state.record(final_state(job), progress.reason, job.id)

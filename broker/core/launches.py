@@ -52,7 +52,7 @@ def describe(state: State, attempt: Attempt) -> Launch:
         script = StateDir(state.settings.state_dir).scripts / spec.script.hex()
         argv = (bytes(script), *argv[1:])
     variables = dict(spec.variables)
-    variables[b"NESTOR_JOB_ID"] = b"%d" % job.id
+    variables[b"NESTOR_JOB_ID"] = b"%d" % (spec.origin or job.id)
     variables[b"NESTOR_ATTEMPT"] = b"%d" % attempt.tries.number
     values = {}
     if template.indexes:
@@ -169,6 +169,7 @@ def _as_broker(state: State, attempt: Attempt, launch: Launch, seat: Seat, node:
         lease_seconds=parent.lease_seconds,
         grace_seconds=parent.grace_seconds,
         parent_job=job.id,
+        is_worker=child.serves is not None,
         depth=parent.depth + 1,
         generation=str(attempt.id),
     )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from weakref import WeakValueDictionary
 
+from nestor.broker.core.families import Family
 from nestor.broker.core.model import Attempt, Environment, Job, Lane, Member, Template, Tenant
 from nestor.kvs.rows import Rows
 from nestor.protocol.orders import Order, Seat
@@ -72,6 +73,7 @@ class State:
         self.jobs: dict[int, Job] = {}  # until their end is synced
         self.attempts: dict[int, Attempt] = {}
         self.unsynced: set[int] = set()  # concluded attempts, which their nodes must still keep
+        self.families: dict[int, Family] = {}  # of the arrays that fan out
         self.watchers: dict[int, Watchers] = {}
         self.templates: WeakValueDictionary[bytes, Template] = WeakValueDictionary()
         self.environments: WeakValueDictionary[bytes, Environment] = WeakValueDictionary()

@@ -1,6 +1,6 @@
 """What the core does after every batch of events."""
 
-from nestor.broker.core import health, members
+from nestor.broker.core import fan_out, health, members
 from nestor.broker.core.recall import recall_for_queue
 from nestor.broker.core.starting import dispatch
 from nestor.broker.core.state import State
@@ -12,6 +12,8 @@ def advance(state: State) -> None:
         return
     if state.graph_is_stale:
         members.update_graph(state)
+    if state.families:
+        fan_out.advance(state)
     if state.probes:
         health.adjourn(state)
     if not (state.stopping or state.paused):

@@ -3,12 +3,13 @@
 from collections import Counter
 from typing import NamedTuple
 
-from nestor.broker.core import dependencies
+from nestor.broker.core import dependencies, fan_out
 from nestor.broker.core.model import Job
 from nestor.broker.core.state import State
 from nestor.protocol.quantities import format_duration
 
 _STANDING_BY = "about to start"
+_FANNED_OUT = "not yet reported by a child of the fan-out"
 
 
 class Wait(NamedTuple):
@@ -34,7 +35,7 @@ def explain(state: State, job: Job) -> Wait:
     if not state.open:
         return Wait("waiting for the nodes to report")
     if spec.fan_out:
-        return Wait("waiting for a child of the fan-out to take it")
+        return Wait(state.dispatcher.refusal(spec.shape) or _FANNED_OUT)
     if not job.count:
         return Wait(f"at most {spec.max_running} may run at once")
     return Wait(*state.dispatcher.explain(job, state.now))
@@ -63,12 +64,16 @@ def count_reasons(state: State, job: Job) -> dict[str, int]:
     if targets := [str(target) for target, waiting in progress.gates.items() if waiting]:
         gated = len(progress.unfinished) - progress.running - counts.total()
         counts[f"waiting for dependency aftercorr:{':'.join(targets)}"] = gated
+    if job.template.spec.fan_out:
+        counts[_FANNED_OUT] += len(progress.unfinished) - progress.running - (+counts).total()
     return dict((+counts).most_common())
 
 
 def can_advance(state: State) -> bool:
     """Whether anything will still happen if nobody intervenes."""
     if state.attempts or state.changes or state.dispatcher.startable(state.now):
+        return True
+    if any(fan_out.vacancies(state, family) for family in state.families.values()):
         return True
     if any(member.in_doubt for member in state.members.values()):
         return bool(state.jobs)

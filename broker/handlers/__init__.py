@@ -3,7 +3,16 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from nestor.broker.handlers import control, instance, kvs, queries, streams, submit, tenancy
+from nestor.broker.handlers import (
+    control,
+    fan_out,
+    instance,
+    kvs,
+    queries,
+    streams,
+    submit,
+    tenancy,
+)
 from nestor.broker.handlers.call import Call, validated
 from nestor.protocol.errors import RefusedError
 
@@ -16,6 +25,7 @@ _FUNCTIONS: list[Callable[..., Awaitable[Any]]] = [
     *(instance.stop, instance.command_ended),
     *(streams.stdin, streams.execute, streams.read_output),
     *tenancy.FUNCTIONS,
+    *fan_out.FUNCTIONS,
     *kvs.FUNCTIONS,
 ]
 _WHILE_STARTING = ("info", "stop", "command_ended")

@@ -13,7 +13,7 @@ from nestor.kvs import retry as retrying
 from nestor.kvs.stored_jobs import Intake, spec_of
 from nestor.protocol.arrays import Indexes
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.ids import parse_id
+from nestor.protocol.ids import JobId, parse_id
 from nestor.protocol.idset import IdSet
 from nestor.protocol.spec import amend, pack_spec
 from nestor.protocol.states import ACTIVE, FAILED, RUNNING, TIMEOUT
@@ -42,6 +42,8 @@ async def signal(
             for position, attempt in job.progress.attempts.items()
             if not attempt.standing_by and (positions is None or position in positions)
         ]
+        if (family := call.leader.state.families.get(job.id)) and positions is None:
+            running = [a for w in family.workers.values() for a in w.job.progress.attempts.values()]
         for attempt in running:
             starting.signal(call.leader.state, attempt, number)
         if running:
@@ -155,7 +157,8 @@ async def _select(
     named = await leader.journal.read(look_up)
     active = leader.state.jobs
     if jobs is None:
-        targets = [(str(job), parse_id(str(job))) for job in active]
+        workers = {job for family in leader.state.families.values() for job in family.workers}
+        targets = [(str(job), JobId(job)) for job in active if job not in workers]
     chosen: Chosen = []
     for text, target in targets:
         job = active.get(target.job)

@@ -56,7 +56,7 @@ def _check_environment(packed: bytes) -> None:
 
 def check_fit(state: State, spec: JobSpec) -> None:
     settings = state.settings
-    if spec.child and settings.depth + max(len(spec.fan_out), 1) > limits.NESTING_DEPTH:
+    if settings.depth + len(spec.fan_out) + bool(spec.child) > limits.NESTING_DEPTH:
         raise RefusedError(f"instances nest at most {limits.NESTING_DEPTH} deep; use `submit`")
     if settings.listen and settings.parent_job is None:
         return  # nodes may yet join
@@ -95,6 +95,8 @@ def _check_numbers(spec: JobSpec) -> None:
         _within("a dependency's element", element, 0)
     if spec.child:
         _within("the elastic maximum", spec.child.maximum, spec.shape.nodes or spec.shape.tasks)
+    for children in spec.fan_out:
+        _within("the children at one level of a fan-out", children, 1, limits.FAN_OUT_CHILDREN)
     if spec.warning:
         _within("the signal", spec.warning[0], 1, signal.NSIG - 1)
         _within("the signal's lead time", spec.warning[1], 0)
@@ -108,8 +110,8 @@ def _check_combinations(spec: JobSpec) -> None:
         raise RefusedError("only `submit` takes an array")
     if not spec.indexes and (spec.items or spec.max_running or spec.max_failures or spec.fan_out):
         raise RefusedError("that option is for arrays; add --array, --each-line or --each-row")
-    if spec.fan_out:
-        raise RefusedError("this instance cannot fan an array out")
+    if spec.origin or (spec.child and spec.child.serves):
+        raise RefusedError("only a fan-out makes chunks and workers")
 
 
 def _within(what: str, value: float | None, least: int, most: int = _LARGEST) -> None:

@@ -1,0 +1,54 @@
+"""The data of a fan-out; fan_out.py acts on it."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from nestor.broker.core.model import Job
+from nestor.protocol.arrays import Ranges
+from nestor.protocol.idset import IdSet
+from nestor.protocol.spec import JobSpec
+
+
+class Chunk(NamedTuple):
+    job: int  # the parent's
+    spec: bytes
+    blobs: tuple[bytes, ...]
+    argv: tuple[bytes, ...]
+
+
+class ChunkReport(NamedTuple):
+    job: int
+    chunk: int  # the worker's own array
+    outcomes: dict[str, Ranges]
+    returned: Ranges
+    running: int
+    cpu_seconds: float
+
+
+@dataclass(eq=False)
+class Worker:
+    job: Job
+    lent: dict[int, IdSet] = field(default_factory=dict)  # by array
+    running: dict[tuple[int, int], int] = field(default_factory=dict)  # by array and chunk
+    revoked: list[tuple[int, Ranges]] = field(default_factory=list)  # cancelled while lent
+    is_hungry: bool = False  # it last asked in vain
+    last_exchange: tuple[int, Chunk | None] = (0, None)
+
+
+@dataclass(eq=False)
+class Family:
+    """The arrays of this instance that stem from one submitted array, and their workers."""
+
+    origin: int
+    spec: JobSpec
+    arrays: dict[int, Job] = field(default_factory=dict)
+    workers: dict[int, Worker] = field(default_factory=dict)
+    cancelled_seen: int = 0
+    fruitless: int = 0
+
+    def lendable(self) -> list[Job]:
+        return [
+            job
+            for job in self.arrays.values()
+            if job.progress.ready and not (job.held or job.blockers)
+        ]
