@@ -31,6 +31,10 @@ class Settings(NamedTuple):
     fan_out: int = 32
     lease_seconds: float = 20.0
     grace_seconds: float = 5.0
+    # Only for the brokers of `nestor join`:
+    joins: bool = False
+    leave_at: float | None = None  # Unix seconds
+    idle_seconds: float | None = None
     # Only in a child:
     parent_job: int | None = None
     is_worker: bool = False  # of a fan-out

@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 
 from nestor.broker.core.families import Family
 from nestor.broker.core.model import Attempt, Environment, Job, Lane, Member, Template, Tenant
+from nestor.broker.core.tenancies import GrowRequest
 from nestor.kvs.rows import Rows
 from nestor.protocol.orders import Order, Seat
 from nestor.protocol.settings import Settings
@@ -80,6 +81,7 @@ class State:
         self.parked: set[int] = set()  # children that have done what fits into this allocation
 
         self.tenant: Tenant | None = None  # if this instance is a child
+        self.grow_requests: dict[GrowRequest, None] = {}  # undecided; see growing.py
         self.elastic: dict[Attempt, None] = {}  # its own elastic children
 
         self.members: dict[str, Member] = {}
