@@ -2,6 +2,7 @@
 
 from nestor.api.async_client import AsyncClient, AsyncJob
 from nestor.api.client import Client, Job, connect, start
+from nestor.api.elastic import AsyncTenancy, DeniedError, Holdings, Tenancy
 from nestor.api.records import Event, JobStatus, Output
 from nestor.api.submitting import PartlySubmittedError
 from nestor.protocol.errors import (
@@ -15,8 +16,11 @@ from nestor.protocol.errors import (
 __all__ = [
     "AsyncClient",
     "AsyncJob",
+    "AsyncTenancy",
     "Client",
+    "DeniedError",
     "Event",
+    "Holdings",
     "Job",
     "JobStatus",
     "NestorError",
@@ -26,6 +30,7 @@ __all__ = [
     "RefusedError",
     "StoppedError",
     "StorageError",
+    "Tenancy",
     "connect",
     "start",
 ]

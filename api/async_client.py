@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
-from nestor.api import following, listing, submitting
+from nestor.api import elastic, following, listing, submitting
 from nestor.api.finding import Uri, enclosing_job, find_instance, is_command_of
 from nestor.api.logs import read_logs
 from nestor.api.options import (
@@ -104,12 +104,14 @@ class AsyncClient:
         """Submit a child instance that runs `command`."""
         if not command and not options.get("keep_alive"):
             raise RefusedError("a child with no command would end at once; give one, or keep-alive")
-        return (await self._submit([command], options, child=ChildSpec()))[0]
+        fields, most = elastic.at_minimum(options)
+        return (await self._submit([command], fields, child=ChildSpec(maximum=most)))[0]
 
     async def alloc(self, **options: Unpack[ChildOptions]) -> "AsyncJob":
         """Submit a child that lasts until its `end_command`, or until this client goes."""
-        child = ChildSpec(remote_command=True)
-        return (await self._submit([()], options, child=child, bound=True))[0]
+        fields, most = elastic.at_minimum(options)
+        child = ChildSpec(remote_command=True, maximum=most)
+        return (await self._submit([()], fields, child=child, bound=True))[0]
 
     async def _submit(
         self, entries: Iterable[submitting.Entry], options: Mapping[str, Any], **role: Any
@@ -255,6 +257,28 @@ class AsyncClient:
         if not filtered:
             raise RefusedError("no job is named; give ids, a state, a name, or all")
         return [(self._session, "", None)]
+
+    # Changing size
+
+    async def grow(
+        self,
+        job: JobRef | None = None,
+        *,
+        timeout: float | str | None = None,
+        **more: Unpack[elastic.Resize],
+    ) -> None:
+        """Get more for this child, or for a running job. Raises DeniedError."""
+        await elastic.grow(self._session, job, timeout, more)
+
+    async def shrink(
+        self, job: JobRef | None = None, *, force: bool = False, **less: Unpack[elastic.Resize]
+    ) -> None:
+        """Give back resources once they have drained, or with `force` by requeueing their jobs."""
+        await elastic.shrink(self._session, job, force, less)
+
+    async def tenancy(self, job: JobRef | None = None) -> elastic.AsyncTenancy:
+        """The handle by which a running job, by default this process's, follows its resources."""
+        return await elastic.AsyncTenancy.of(self._session, job)
 
     # The instance
 

@@ -1,39 +1,13 @@
 """The blocking client: each method is `AsyncClient`'s, run to its end in the calling thread."""
 
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+from collections.abc import Coroutine
+from typing import Any, Self, Unpack
 
 from nestor.api.async_client import AsyncClient, AsyncJob, connect_with, start_with
+from nestor.api.elastic import Tenancy
 from nestor.api.finding import Uri
 from nestor.api.options import JobRef, StartOptions
-from nestor.api.waiters import BlockingWaiter, finish, iterate
-
-P = ParamSpec("P")
-T = TypeVar("T")
-R = TypeVar("R")
-
-
-def _adapt(
-    method: Callable[Concatenate[Any, P], T], convert: Callable[[T], R]
-) -> Callable[Concatenate[Any, P], R]:
-    @wraps(method)
-    def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return convert(method(self._inner, *args, **kwargs))
-
-    return call
-
-
-def _blocking(
-    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
-) -> Callable[Concatenate[Any, P], T]:
-    return _adapt(method, finish)
-
-
-def _streaming(
-    method: Callable[Concatenate[Any, P], AsyncIterator[T]],
-) -> Callable[Concatenate[Any, P], Iterator[T]]:
-    return _adapt(method, iterate)
+from nestor.api.waiters import BlockingWaiter, adapt, blocking, finish, streaming
 
 
 def _job(submitting: Coroutine[Any, Any, AsyncJob]) -> "Job":
@@ -78,38 +52,42 @@ class Client:
         """A handle for an id such as `12`, `12_7` or `12/3`."""
         return Job(self._inner.job(job))
 
-    submit = _adapt(AsyncClient.submit, _job)
-    submit_many = _adapt(AsyncClient.submit_many, _jobs)
-    run = _adapt(AsyncClient.run, _job)
-    batch = _adapt(AsyncClient.batch, _job)
-    alloc = _adapt(AsyncClient.alloc, _job)
+    submit = adapt(AsyncClient.submit, _job)
+    submit_many = adapt(AsyncClient.submit_many, _jobs)
+    run = adapt(AsyncClient.run, _job)
+    batch = adapt(AsyncClient.batch, _job)
+    alloc = adapt(AsyncClient.alloc, _job)
 
-    status = _blocking(AsyncClient.status)
-    counts = _blocking(AsyncClient.counts)
-    tree = _blocking(AsyncClient.tree)
-    wait = _blocking(AsyncClient.wait)
-    wait_all = _blocking(AsyncClient.wait_all)
-    as_completed = _streaming(AsyncClient.as_completed)
-    events = _streaming(AsyncClient.events)
-    logs = _streaming(AsyncClient.logs)
+    status = blocking(AsyncClient.status)
+    counts = blocking(AsyncClient.counts)
+    tree = blocking(AsyncClient.tree)
+    wait = blocking(AsyncClient.wait)
+    wait_all = blocking(AsyncClient.wait_all)
+    as_completed = streaming(AsyncClient.as_completed)
+    events = streaming(AsyncClient.events)
+    logs = streaming(AsyncClient.logs)
 
-    cancel = _blocking(AsyncClient.cancel)
-    hold = _blocking(AsyncClient.hold)
-    release = _blocking(AsyncClient.release)
-    signal = _blocking(AsyncClient.signal)
-    update = _blocking(AsyncClient.update)
-    retry = _blocking(AsyncClient.retry)
+    cancel = blocking(AsyncClient.cancel)
+    hold = blocking(AsyncClient.hold)
+    release = blocking(AsyncClient.release)
+    signal = blocking(AsyncClient.signal)
+    update = blocking(AsyncClient.update)
+    retry = blocking(AsyncClient.retry)
 
-    info = _blocking(AsyncClient.info)
-    resources = _blocking(AsyncClient.resources)
-    drain = _blocking(AsyncClient.drain)
-    undrain = _blocking(AsyncClient.undrain)
-    plugins = _blocking(AsyncClient.plugins)
-    stop = _blocking(AsyncClient.stop)
-    end_command = _blocking(AsyncClient.end_command)
-    child = _adapt(AsyncClient.child, _client)
-    parent = _adapt(AsyncClient.parent, _client)
-    close = _blocking(AsyncClient.close)
+    grow = blocking(AsyncClient.grow)
+    shrink = blocking(AsyncClient.shrink)
+    tenancy = adapt(AsyncClient.tenancy, lambda opening: Tenancy(finish(opening)))
+
+    info = blocking(AsyncClient.info)
+    resources = blocking(AsyncClient.resources)
+    drain = blocking(AsyncClient.drain)
+    undrain = blocking(AsyncClient.undrain)
+    plugins = blocking(AsyncClient.plugins)
+    stop = blocking(AsyncClient.stop)
+    end_command = blocking(AsyncClient.end_command)
+    child = adapt(AsyncClient.child, _client)
+    parent = adapt(AsyncClient.parent, _client)
+    close = blocking(AsyncClient.close)
 
 
 class Job:
@@ -133,14 +111,14 @@ class Job:
         """Of the instance that `id` counts from."""
         return self._inner.uri
 
-    status = _blocking(AsyncJob.status)
-    wait = _blocking(AsyncJob.wait)
-    stdout = _blocking(AsyncJob.stdout)
-    stderr = _blocking(AsyncJob.stderr)
-    cancel = _blocking(AsyncJob.cancel)
-    signal = _blocking(AsyncJob.signal)
-    write = _blocking(AsyncJob.write)
-    child = _adapt(AsyncJob.child, _client)
+    status = blocking(AsyncJob.status)
+    wait = blocking(AsyncJob.wait)
+    stdout = blocking(AsyncJob.stdout)
+    stderr = blocking(AsyncJob.stderr)
+    cancel = blocking(AsyncJob.cancel)
+    signal = blocking(AsyncJob.signal)
+    write = blocking(AsyncJob.write)
+    child = adapt(AsyncJob.child, _client)
 
 
 def connect(uri: Uri | None = None, *, path: str | None = None) -> Client:

@@ -86,8 +86,9 @@ def _none_running(counts: dict[str, int]) -> dict[str, int]:
     return counts | {PENDING: counts[PENDING] + counts[RUNNING], RUNNING: 0}
 
 
-def _counts(_: StateDir, database: sqlite3.Connection) -> Any:
-    return {kind: _none_running(counts) for kind, counts in history.counts(database).items()}
+def _counts(_: StateDir, database: sqlite3.Connection, **arguments: Any) -> Any:
+    counts = history.counts(database, **arguments)
+    return counts | {kind: _none_running(counts[kind]) for kind in ("jobs", "elements")}
 
 
 def _events(_: StateDir, database: sqlite3.Connection, wait: float = 0, **arguments: Any) -> Any:
@@ -192,11 +193,18 @@ def _owning(state_dir: StateDir) -> Iterator[None]:
             listener.listen()
             previous = read_owner(state_dir)
             claim = owner.Owner(socket.gethostname(), os.getpid(), path, _CLAIM_SECONDS)
-            if Dialer(state_dir).is_live() or not owner.succeed(state_dir, previous, claim):
-                raise RefusedError("the instance is just being resumed; try again")
+            if not (_is_vacant(state_dir, previous) and owner.succeed(state_dir, previous, claim)):
+                raise RefusedError("the instance has a leader after all; try again where it runs")
             try:
                 yield
             finally:
                 owner.give_up(state_dir, previous.number + 1)
     finally:
         shutil.rmtree(runtime_dir)
+
+
+def _is_vacant(state_dir: StateDir, record: owner.Record) -> bool:
+    holder = record.owner
+    if holder and owner.is_local(holder) and not os.path.exists(holder.socket_path):
+        time.sleep(holder.expiry_seconds)  # it may be alive in a container with its own /tmp
+    return not Dialer(state_dir).is_live() and read_owner(state_dir) == record

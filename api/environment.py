@@ -14,7 +14,7 @@ Variables = dict[bytes, bytes]
 # What the launcher sets for an `mpirun` inside the submitter's own job.
 _MPIRUN_SUFFIXES = (
     *(b"_default_hostfile", b"sh_agent", b"sh_no_tree_spawn"),
-    *(b"_leave_session_attached", b"_binding_policy"),
+    *(b"_leave_session_attached", b"_binding_policy", b"_set_default_slots"),
 )
 
 

@@ -12,6 +12,10 @@ from nestor.protocol.ids import parse_id, split_path
 from nestor.protocol.states import STATES
 
 IDS_A_REQUEST = 1000
+_DETAILS = (
+    *("reason", "exit_code", "signal", "attempts", "nodes"),
+    *("started_at", "ended_at", "cpu_seconds", "max_rss_bytes"),
+)
 
 
 def read_states(state: str | Sequence[str] | None) -> list[str]:
@@ -68,19 +72,35 @@ async def _expand(
 
 async def _elements(session: Session, job: str, states: Sequence[str]) -> list[JobStatus]:
     instance, prefix, local = await session.locate(job)
-    pages = instance.pages("elements", job=local, states=states)
-    return [JobStatus.from_record(row, prefix) async for page in pages for row in page["jobs"]]
+    records = await _element_records(instance, local, states)
+    return [JobStatus.from_record(record, prefix) for record in records]
+
+
+async def _element_records(
+    session: Session, job: str, states: Sequence[str]
+) -> list[dict[str, Any]]:
+    """Of an element that a worker ran, only that worker has the details."""
+    records = []
+    async for page in session.pages("elements", job=job, states=states):
+        by_index = {record.get("index"): record for record in page["jobs"]}
+        ids = [record["id"] for record in page["jobs"]]
+        for worker, part in session.delegations(zip(ids, page["runners"], strict=True)):
+            for theirs in await _element_records(worker, part, STATES):
+                by_index[theirs["index"]] |= {key: theirs[key] for key in _DETAILS}
+        records += page["jobs"]
+    return records
 
 
 async def count(session: Session) -> dict[str, Any]:
-    return {**await session.ask("counts"), "children": session.children()}
+    counts = await session.ask("counts", children=session.children())
+    return {**counts, "children": [str(job) for job in counts["children"]]}
 
 
 async def describe_tree(session: Session, path: str = "") -> dict[str, Any]:
     counts = await count(session)
     children = []
-    for job in counts["children"]:
-        child = session.relative(session.state_dir.child(int(job)))
+    for job in session.children():
+        child = session.relative(session.state_dir.child(job))
         if await child.connect() or child.state_dir.database.exists():
             children.append(await describe_tree(child, f"{path}/{job}".lstrip("/")))
     return {

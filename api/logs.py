@@ -3,7 +3,7 @@
 import os
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from nestor.api.records import Output, Stream
@@ -24,10 +24,12 @@ class _Element(NamedTuple):
     attempts: int
     attempt_state: str | None  # of the one that was asked for; None if it has not started
     parts: Sequence[tuple[str, str, int, int | None]]  # node, segment, offset, size
+    runner: tuple[int, int] | None  # the worker that ran it, and the array there
 
 
 @dataclass(slots=True)
 class _Chain:
+    session: Session
     job: str
     node: str
     segment: str
@@ -45,14 +47,15 @@ async def read_logs(
         raise RefusedError(f"there is no attempt {attempt}; attempts count from 1")
     start, found = 0, False
     while start is not None:
-        page = await session.ask("outputs", job=local, attempt=attempt, start=start)
+        page = await session.ask(
+            "outputs", job=local, attempt=attempt, start=start, skip=not follow
+        )
         if page["file"] and start == 0:
             yield _notice(job, f"the output of job {job} goes to {os.fsdecode(page['file'])}")
         elements = [_Element._make(row) for row in page["elements"]]
-        found = found or any(element.attempt_state for element in elements)
+        found = found or any(element.attempt_state or element.runner for element in elements)
         ready = list(takewhile(lambda e: not follow or e.state not in ACTIVE, elements))
-        chains = [_Chain(prefix + e.id, *part) for e in ready for part in e.parts]
-        async for output in _drain(session, chains):
+        async for output in _drain(await _find_chains(session, prefix, ready, attempt)):
             yield output
         start = page["next"]
         if len(ready) < len(elements):
@@ -64,6 +67,32 @@ async def read_logs(
                 return
     if attempt is not None and not found:
         raise RefusedError(f"job {job} has no attempt {attempt}; `nestor status` counts them")
+
+
+async def _find_chains(
+    session: Session, prefix: str, elements: list[_Element], attempt: int | None
+) -> list[_Chain]:
+    found = await _locate_parts(session, elements, attempt)
+    chains = []
+    for element in elements:
+        holder, theirs = found[_index(element)]
+        chains += [_Chain(holder, prefix + element.id, *part) for part in theirs.parts]
+    return chains
+
+
+async def _locate_parts(
+    session: Session, elements: list[_Element], attempt: int | None
+) -> dict[str, tuple[Session, _Element]]:
+    """By index, the instance that ran each element, which in a fan-out is one further down."""
+    found = {_index(element): (session, element) for element in elements}
+    for worker, part in session.delegations((element.id, element.runner) for element in elements):
+        page = await worker.ask("outputs", job=part, attempt=attempt)
+        found |= await _locate_parts(worker, list(map(_Element._make, page["elements"])), attempt)
+    return found
+
+
+def _index(element: _Element) -> str:
+    return element.id.partition("_")[2]
 
 
 async def _follow(
@@ -78,9 +107,9 @@ async def _follow(
     while True:
         page = await session.ask("outputs", job=element.id, attempt=number)
         element = _Element._make(page["elements"][0])
-        for part in element.parts:
-            chains.setdefault(part[0], _Chain(name, *part)).size_bytes = part[3]
-        async for output in _drain(session, list(chains.values())):
+        for chain in await _find_chains(session, prefix, [element], only):
+            chains.setdefault(chain.node, chain).size_bytes = chain.size_bytes
+        async for output in _drain(list(chains.values())):
             seconds = _QUICKEST_POLL_SECONDS
             yield output
         if element.state not in ACTIVE and number >= element.attempts:
@@ -95,13 +124,15 @@ async def _follow(
             seconds = min(2 * seconds, _SLOWEST_POLL_SECONDS)
 
 
-async def _drain(session: Session, chains: list[_Chain]) -> AsyncIterator[Output]:
+async def _drain(chains: list[_Chain]) -> AsyncIterator[Output]:
     """All that the chains hold by now, one after the other."""
     while chains:
-        cursors = [(chain.node, chain.segment, chain.offset, chain.consumed) for chain in chains]
+        session, run = next(groupby(chains, lambda chain: chain.session))
+        batch = list(run)
+        cursors = [(chain.node, chain.segment, chain.offset, chain.consumed) for chain in batch]
         pages = await session.ask("read_output", cursors=cursors)
         done = 0
-        for chain, (chunks, offset, consumed, more) in zip(chains, pages, strict=True):
+        for chain, (chunks, offset, consumed, more) in zip(batch, pages, strict=True):
             chain.offset, chain.consumed = offset, consumed
             for rank, stream, data in chunks:
                 chain.read_bytes += len(data)

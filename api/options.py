@@ -59,6 +59,7 @@ class JobOptions(Changes, total=False):
     each_row: FilePath | None
     items: Iterable[Word] | Iterable[Mapping[str, Word]] | None
     max_failures: int | None
+    fan_out: str | int | Sequence[int] | None
     dependency: JobRef | Sequence[JobRef] | None
     begin: "float | str | datetime | None"
     signal: str | None
@@ -85,7 +86,7 @@ class InstanceOptions(TypedDict, total=False):
 
 
 class ChildOptions(JobOptions, InstanceOptions, total=False):
-    pass
+    elastic: str | tuple[int, int] | None
 
 
 class StartOptions(InstanceOptions, total=False):

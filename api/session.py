@@ -93,11 +93,11 @@ class Session:
         if self._connection:
             self._connection.close()
 
-    def children(self) -> list[str]:
+    def children(self) -> list[int]:
         """The jobs that have run as children."""
         folder = self.state_dir.child(0).path.parent
         jobs = map(int, filter(str.isdecimal, os.listdir(folder) if folder.is_dir() else ()))
-        return [str(job) for job in sorted(jobs) if read_owner(self.state_dir.child(job)).number]
+        return [job for job in sorted(jobs) if read_owner(self.state_dir.child(job)).number]
 
     async def walk(self, path: str) -> "Session":
         """The instance at a path such as `12/3` or `..`, once it has started."""
@@ -122,6 +122,19 @@ class Session:
             parse_id(local)
             by_path.setdefault(path, []).append(local)
         return [(await self.walk(path), path and f"{path}/", ids) for path, ids in by_path.items()]
+
+    def delegations(
+        self, elements: Iterable[tuple[str, tuple[int, int] | None]]
+    ) -> list[tuple["Session", str]]:
+        """From elements with their runners: the workers to ask, and the elements' ids there."""
+        indexes: dict[tuple[int, int], list[str]] = {}
+        for element, runner in elements:
+            if runner:
+                indexes.setdefault(runner, []).append(element.partition("_")[2])
+        return [
+            (self.relative(self.state_dir.child(worker)), f"{array}_[{','.join(own)}]")
+            for (worker, array), own in indexes.items()
+        ]
 
     def relative(self, state_dir: StateDir) -> "Session":
         key = str(state_dir.path)

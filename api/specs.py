@@ -45,6 +45,7 @@ _SPEC_FIELDS: Fields = {
     "priority": ("priority", _count),
     "max_running": ("max_running", _count),
     "max_failures": ("max_failures", _count),
+    "fan_out": ("fan_out", values.to_levels),
     "retries": ("retries", _count),
     "begin": ("begin", values.to_moment),
     "deadline": ("deadline", values.to_moment),

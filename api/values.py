@@ -160,6 +160,14 @@ def to_indexes(value: Any) -> tuple[Ranges, int | None]:
     return ((indexes.start, indexes[-1], indexes.step),), None
 
 
+def to_levels(value: Any) -> tuple[int, ...]:
+    """The children at each level of a fan-out, from `4x2`, a count or a list of counts."""
+    words = value.lower().split("x") if isinstance(value, str) else list(map(str, to_list(value)))
+    if not all(re.fullmatch(r"[0-9]{1,9}", word) for word in words):
+        raise RefusedError(f"{value!r:.60} is not a count for each level; write one like 4 or 4x2")
+    return tuple(map(int, words))
+
+
 def to_dependencies(text: str) -> list[Dependency]:
     """From `afterok:1:2,afterany:3`. A bare id stands for `afterok`."""
     kinds = get_args(DependencyKind)

@@ -8,12 +8,15 @@ import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator, Iterator
 from contextlib import suppress
-from typing import Any, Protocol, TypeVar
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from nestor.api.connection import Deliver
 from nestor.protocol.requests import Reply
 
+P = ParamSpec("P")
 T = TypeVar("T")
+R = TypeVar("R")
 
 
 class Waiter(Protocol):
@@ -96,3 +99,27 @@ def iterate(stream: AsyncIterator[T]) -> Iterator[T]:
     with suppress(StopAsyncIteration):
         while True:
             yield finish(step())
+
+
+def adapt(
+    method: Callable[Concatenate[Any, P], T], convert: Callable[[T], R]
+) -> Callable[Concatenate[Any, P], R]:
+    """A method for a class that keeps the owner of `method` as `_inner`."""
+
+    @wraps(method)
+    def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return convert(method(self._inner, *args, **kwargs))
+
+    return call
+
+
+def blocking(
+    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[Any, P], T]:
+    return adapt(method, finish)
+
+
+def streaming(
+    method: Callable[Concatenate[Any, P], AsyncIterator[T]],
+) -> Callable[Concatenate[Any, P], Iterator[T]]:
+    return adapt(method, iterate)

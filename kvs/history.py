@@ -26,7 +26,7 @@ _OVERVIEW = f"""id IN (
         SELECT id FROM jobs WHERE ended_at IS NULL AND state = 'pending'
         ORDER BY id LIMIT {PAGE_ROWS})
     UNION ALL SELECT * FROM (
-        SELECT id FROM jobs WHERE ended_at IS NOT NULL
+        SELECT id FROM jobs WHERE ended_at IS NOT NULL AND NOT is_worker
         ORDER BY ended_at DESC LIMIT {LATEST_FINISHED}))"""
 
 
@@ -49,7 +49,7 @@ def status(
     tests = [f"{_ELEMENTS_IN[s]} > 0" if of_elements else f"state = '{s}'" for s in set(states)]
     where = _OVERVIEW if overview else " OR ".join(tests) or "0"
     rows = database.execute(
-        f"SELECT {JOB_COLUMNS} FROM jobs WHERE ({where}) AND id >= ?1"
+        f"SELECT {JOB_COLUMNS} FROM jobs WHERE ({where}) AND id >= ?1 AND NOT is_worker"
         f" AND (?2 IS NULL OR name GLOB ?2) ORDER BY id LIMIT {PAGE_ROWS}",
         (start, name and name.replace("[!", "[^")),
     ).fetchall()
@@ -62,21 +62,30 @@ def status(
 def elements(
     database: sqlite3.Connection, *, job: str, states: Sequence[str] = STATES, start: int = 0
 ) -> dict[str, Any]:
-    """The elements that an id names, from the position `start` on."""
+    """The elements that an id names, from the position `start` on, and any worker of each."""
     _check_states(states)
     job_id = parse_id(job)
     recorded = find_job(database, job_id.job)
     found, following = recorded.elements(job_id, start, PAGE_ROWS, states)
     records: list[Record] = [recorded.element_record(element) for element in found]
-    return {"jobs": records, "next": following}
+    return {"jobs": records, "runners": [element.runner for element in found], "next": following}
 
 
 def outputs(
-    database: sqlite3.Connection, *, job: str, attempt: int | None = None, start: int = 0
+    database: sqlite3.Connection,
+    *,
+    job: str,
+    attempt: int | None = None,
+    start: int = 0,
+    skip: bool = False,
 ) -> dict[str, Any]:
-    """Where the output lies of each element's latest attempt, or of the one with that number."""
+    """Where the output lies of each element's latest attempt, or of the one with that number.
+
+    With `skip`, the page begins at an element that has started.
+    """
     job_id = parse_id(job)
     recorded = find_job(database, job_id.job)
+    start = recorded.first_started(start) if skip else start
     found, following = recorded.elements(job_id, start, PAGE_ROWS // 4, STATES)
     rows = []
     for element in found:
@@ -91,20 +100,23 @@ def outputs(
                 latest,
                 chosen and chosen.state,
                 unpack(chosen.output) if chosen and chosen.output else (),
+                element.runner,
             )
         )
     return {"elements": rows, "next": following, "file": recorded.spec.output}
 
 
-def counts(database: sqlite3.Connection) -> dict[str, Any]:
-    """How many jobs, and how many elements, are in each state."""
+def counts(database: sqlite3.Connection, *, children: Sequence[int] = ()) -> dict[str, Any]:
+    """How many jobs and elements are in each state, and which of `children` a user submitted."""
+    is_listed = "SELECT 1 FROM jobs WHERE id = ? AND NOT is_worker"
     totals = ", ".join(f"sum({_ELEMENTS_IN[state]})" for state in STATES)
     by_state = ", ".join(f"count(*) FILTER (WHERE state = '{state}')" for state in STATES)
-    row = database.execute(f"SELECT {by_state}, {totals} FROM jobs").fetchone()
+    row = database.execute(f"SELECT {by_state}, {totals} FROM jobs WHERE NOT is_worker").fetchone()
     numbers = [number or 0 for number in row]
     return {
         "jobs": dict(zip(STATES, numbers, strict=False)),
         "elements": dict(zip(STATES, numbers[len(STATES) :], strict=True)),
+        "children": [job for job in children if database.execute(is_listed, (job,)).fetchone()],
     }
 
 

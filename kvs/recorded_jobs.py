@@ -52,6 +52,7 @@ class Element(NamedTuple):
     attempt: AttemptRow | None  # the latest
     reason: str | None = None
     ended_at: float | None = None
+    runner: tuple[int, int] | None = None  # the worker that ran it, and the array there
 
 
 def find_job(database: sqlite3.Connection, job: int) -> "RecordedJob":
@@ -77,6 +78,16 @@ class RecordedJob:
             f"{_ATTEMPTS} AND position = ? AND number = ?", (self._job.id, position, number)
         ).fetchone()
         return AttemptRow._make(row) if row else None
+
+    def first_started(self, start: int) -> int:
+        """The first position from `start` on that has run, or else the job's size."""
+        candidates = self._database.execute(
+            "SELECT (SELECT min(position) FROM attempts WHERE job = ?1 AND position >= ?2),"
+            " (SELECT max(start, ?2) FROM spans WHERE job = ?1 AND stop > ?2 AND child"
+            " ORDER BY start LIMIT 1), ?3",
+            (self._job.id, start, self._job.size),
+        ).fetchone()
+        return int(min(position for position in candidates if position is not None))
 
     def elements(
         self, job_id: JobId, start: int, count: int, states: Sequence[str]
@@ -164,18 +175,19 @@ class RecordedJob:
             if attempt.final or attempt.state == RUNNING
         }
         spans = self._database.execute(
-            "SELECT start, stop, state, reason, at FROM spans"
+            "SELECT start, stop, state, reason, at, child, chunk FROM spans"
             " WHERE job = ? AND start < ? AND stop > ?",
             (self._job.id, stop, start),
         ).fetchall()
         if PENDING in states:
-            spans.append((start, stop, PENDING, None, None))
-        for low, high, state, reason, at in spans:
+            spans.append((start, stop, PENDING, None, None, None, None))
+        for low, high, state, reason, at, child, chunk in spans:
+            runner = None if child is None else (child, chunk)
             if state in states or PENDING in states:
                 for position in range(max(low, start), min(high, stop)):
                     if position not in found:
                         latest = attempts.get(position)
-                        found[position] = Element(position, state, latest, reason, at)
+                        found[position] = Element(position, state, latest, reason, at, runner)
         return [element for _, element in sorted(found.items()) if element.state in states]
 
     def _latest_attempts(self, start: int, stop: int) -> dict[int, AttemptRow]:

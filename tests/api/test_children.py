@@ -67,3 +67,19 @@ def test_a_child_that_never_started(client):
     job.cancel()
     with pytest.raises(NoInstanceError, match="never started"):
         job.child()
+
+
+@pytest.mark.parametrize("levels", ["2", "2x2"])
+def test_an_array_that_fans_out_reads_like_any_other(client, levels):
+    job = client.submit(["sh", "-c", "echo {index}; test {index} != 7"], array=40, fan_out=levels)
+    expected = b"".join(b"%d\n" % index for index in range(1, 41))
+    assert b"".join(output.data for output in client.logs(job, follow=True)) == expected
+    client.wait_all()
+    assert job.stdout() == expected
+    assert [status.id for status in client.status(all=True)] == [job.id]
+    (failed,) = client.status(job, state="failed", expand=True)
+    assert (failed.id, failed.exit_code, failed.attempts) == (f"{job}_7", 1, 1)
+    assert failed.nodes == client.info()["nodes"]
+    assert sum(client.counts()["elements"].values()) == 40
+    assert client.counts()["children"] == []
+    assert client.tree()["children"]

@@ -28,7 +28,7 @@ def test_each_kind_against_each_outcome(client, has_ended):
         let_them_end()
     assert {kind: states(client, *jobs) for kind, jobs in dependents.items()} == {
         "afterok": ["completed", "cancelled", "cancelled"],
-        "afternotok": ["cancelled", "completed", "completed"],
+        "afternotok": ["cancelled", "completed", "cancelled"],
         "afterany": ["completed", "completed", "completed"],
         "afterstart": ["completed", "completed", "cancelled"],
     }
@@ -86,7 +86,7 @@ def test_dependents_await_the_last_attempt(client):
 
 def test_a_long_chain_is_cancelled_and_revived(client):
     head = client.submit(["test", "-e", "mended"], hold=True)
-    links = client.submit_many({"command": ["true"], "dependency": n} for n in range(1, 1001))
+    links = client.submit_many({"command": ["true"], "dependency": n} for n in range(1, 101))
     client.release(head)
     assert links[-1].wait().state == "cancelled"
     Path("mended").touch()

@@ -61,6 +61,8 @@ def test_shapes(options, shape):
         ({"array": 3}, "indexes", ((1, 3, 1),)),
         ({"array": range(0, 10, 4)}, "indexes", ((0, 8, 4),)),
         ({"array": "1-9:2%3"}, "max_running", 3),
+        ({"fan_out": "4x2"}, "fan_out", (4, 2)),
+        ({"fan_out": 3}, "fan_out", (3,)),
         ({"signal": "USR1@90"}, "warning", (signal.SIGUSR1, 90)),
         ({"signal": "sigterm"}, "warning", (signal.SIGTERM, 60)),
         ({"begin": "2030-01-01T00:00+00:00"}, "begin", 1893456000),
@@ -155,6 +157,7 @@ def test_settings_do_not_depend_on_the_directory(tmp_path, monkeypatch):
 def test_public_names():
     assert set(nestor.api.__all__) == {
         *("AsyncClient", "AsyncJob", "Client", "Job", "connect", "start"),
+        *("AsyncTenancy", "Tenancy", "Holdings", "DeniedError"),
         *("Event", "JobStatus", "Output"),
         *("NestorError", "NoInstanceError", "PartlySubmittedError", "RefusedError"),
         *("StoppedError", "StorageError"),
