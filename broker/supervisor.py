@@ -172,7 +172,9 @@ class Supervisor:
         return open(self._state_dir.logs / name, "ab")
 
     def _last_line(self, name: str) -> str:
-        lines = (self._state_dir.logs / name).read_text(errors="replace").strip().splitlines()
+        text = (self._state_dir.logs / name).read_text(errors="replace")
+        # The traceback of an exception group is drawn in a frame.
+        lines = [words for line in text.splitlines() if (words := line.strip(" |+-"))]
         return lines[-1] if lines else "no message"
 
     def _send(self, message: Message) -> None:

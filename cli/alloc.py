@@ -10,13 +10,7 @@ import click
 
 from nestor.api import Job, NestorError, RefusedError
 from nestor.broker.processes import ProcessTree, send_signal
-from nestor.cli.job_options import (
-    JobVerb,
-    ignore_failures_option,
-    job_options,
-    job_request,
-    plugin_options,
-)
+from nestor.cli.job_options import JobVerb, child_options, job_options, job_request
 from nestor.cli.outcome import conclude
 from nestor.cli.verb import instance
 
@@ -25,8 +19,7 @@ _GRACE_SECONDS = 5
 
 @click.command(cls=JobVerb)
 @job_options
-@plugin_options
-@ignore_failures_option
+@child_options
 def alloc(**options: Any) -> None:
     """Get a child instance, and work in it from this terminal.
 

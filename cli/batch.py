@@ -2,21 +2,14 @@ from typing import Any
 
 import click
 
-from nestor.cli.job_options import (
-    JobVerb,
-    ignore_failures_option,
-    job_options,
-    job_request,
-    plugin_options,
-)
+from nestor.cli.job_options import JobVerb, child_options, job_options, job_request
 from nestor.cli.outcome import announce, wait_option
 from nestor.cli.verb import instance, json_option
 
 
 @click.command(cls=JobVerb)
 @job_options
-@plugin_options
-@ignore_failures_option
+@child_options
 @click.option("--keep-alive", is_flag=True, help="Run until stopped; COMMAND is then optional.")
 @wait_option
 @json_option

@@ -2,8 +2,8 @@ from typing import Any
 
 import click
 
-from nestor.cli.selection import report, selection_options
-from nestor.cli.verb import Verb, given, instance
+from nestor.cli.selection import report, selecting, selection_options
+from nestor.cli.verb import Verb, instance
 
 
 @click.command(cls=Verb)
@@ -20,4 +20,4 @@ def cancel(jobs: tuple[str, ...], as_json: bool, **options: Any) -> None:
       nestor cancel --state pending --name "sweep-*"
       nestor cancel --all
     """
-    report("cancelled", instance().cancel(*jobs, **given(options)), as_json=as_json)
+    report("cancelled", instance().cancel(*jobs, **selecting(jobs, options)), as_json=as_json)

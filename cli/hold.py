@@ -2,8 +2,8 @@ from typing import Any
 
 import click
 
-from nestor.cli.selection import report, selection_options
-from nestor.cli.verb import Verb, given, instance
+from nestor.cli.selection import report, selecting, selection_options
+from nestor.cli.verb import Verb, instance
 
 
 @click.command(cls=Verb)
@@ -18,4 +18,4 @@ def hold(jobs: tuple[str, ...], as_json: bool, **options: Any) -> None:
       nestor hold 12
       nestor hold --name "sweep-*"
     """
-    report("held", instance().hold(*jobs, **given(options)), as_json=as_json)
+    report("held", instance().hold(*jobs, **selecting(jobs, options)), as_json=as_json)

@@ -38,17 +38,25 @@ limit_options = together(
     option("--priority", type=int, metavar="N", help="Higher goes first. Default: 0."),
     option("--deadline", metavar="WHEN", help="When it should end, for the edf scheduler."),
     option("--retries", type=int, metavar="N", help="Reruns after a failure or a timeout."),
-    option("--max-running", type=int, metavar="N", help="The most elements that run at once."),
+)
+
+max_running_option = option(
+    "--max-running", type=int, metavar="N", help="The most elements that run at once."
+)
+
+array_options = together(
+    option("--array", metavar="RANGE", help="An element an index: 1-1000[:STEP][%MAX_RUNNING]."),
+    option("--each-line", metavar="FILE", help="An element a line, as {item}; - reads stdin."),
+    option("--each-row", metavar="CSV", help="An element a row, with each {column} of the header."),
+    option("--max-failures", type=int, metavar="N", help="Give up the array after N failures."),
+    max_running_option,
+    option("--fan-out", metavar="WIDTHS", help="Spread the array over a tree of children: 4x2."),
 )
 
 job_options = together(
     size_options,
     option("--once", is_flag=True, help="Reserve it all but start one process, as for mpirun."),
     limit_options,
-    option("--array", metavar="RANGE", help="An element an index: 1-1000[:STEP][%MAX_RUNNING]."),
-    option("--each-line", metavar="FILE", help="An element a line, as {item}; - reads stdin."),
-    option("--each-row", metavar="CSV", help="An element a row, with each {column} of the header."),
-    option("--max-failures", type=int, metavar="N", help="Give up the array after N failures."),
     option(
         "-d",
         "--dependency",
@@ -82,6 +90,12 @@ plugin_options = together(
 
 ignore_failures_option = option(
     "--ignore-failures", is_flag=True, help="Exit with 0 even if jobs fail or time out."
+)
+
+child_options = together(
+    plugin_options,
+    ignore_failures_option,
+    option("--elastic", metavar="MIN:MAX", help="Resize with the work: nodes if -N, else tasks."),
 )
 
 

@@ -25,6 +25,8 @@ SECTIONS = {
     "Submitting": ("submit", "run", "batch", "alloc"),
     "Following": ("status", "wait", "logs", "events"),
     "Controlling jobs": ("cancel", "signal", "retry", "hold", "release", "update"),
+    "Changing size": ("grow", "shrink", "join"),
+    "Sharing data": ("kvs",),
     "Resources and policies": ("resources", "drain", "undrain", "scheduler", "simulate"),
 }
 VERBS = [verb for verbs in SECTIONS.values() for verb in verbs]

@@ -1,16 +1,19 @@
 """Waiting for jobs, and telling how they ended."""
 
-import signal
+import contextlib
 import sys
+import threading
+import time
 from collections.abc import Sequence
 
 import click
 
-from nestor.api import Client, Job, JobStatus
+from nestor.api import Client, Job, JobStatus, NestorError
 from nestor.cli.display import print_json, say, tally
-from nestor.protocol.states import ACTIVE, COMPLETED, FAILED, STATES
+from nestor.protocol.states import ACTIVE, COMPLETED, STATES
 
 _REDRAW_SECONDS = 0.25
+_HEALTH_CHECK_SECONDS = 3.0
 _FAILURES_SHOWN = 10
 
 wait_option = click.option("--wait", "waits", is_flag=True, help="Then wait, as `wait` does.")
@@ -32,8 +35,24 @@ def announce(client: Client, job: Job, *, waits: bool, as_json: bool) -> None:
 
 
 def wait_for(client: Client, jobs: Sequence[str]) -> list[JobStatus]:
+    report_trouble(client)
     show_progress(client, jobs)
     return client.wait(*jobs)
+
+
+def report_trouble(client: Client) -> None:
+    """From now on, say what ails the instance. On a full disk, a wait lasts until there is room."""
+
+    def check_health() -> None:
+        known = None
+        with contextlib.suppress(NestorError):
+            while client.live:
+                time.sleep(_HEALTH_CHECK_SECONDS)
+                if (trouble := client.info()["health"]) and trouble != known:
+                    say(trouble)
+                known = trouble
+
+    threading.Thread(target=check_health, daemon=True).start()
 
 
 def have_ended(client: Client, jobs: Sequence[str], timeout_seconds: float) -> bool:
@@ -90,10 +109,4 @@ def conclude(records: Sequence[JobStatus]) -> int:
 
 
 def describe_end(record: JobStatus) -> str:
-    if record.counts:
-        return "; ".join(filter(None, [tally(record.counts), record.reason]))
-    if record.reason or record.state != FAILED:
-        return record.reason or ""
-    if record.signal:
-        return f"killed by signal {record.signal} ({signal.strsignal(record.signal)})"
-    return f"exit code {record.exit_code}"
+    return "; ".join(filter(None, [tally(record.counts or {}), record.reason]))

@@ -2,8 +2,8 @@ from typing import Any
 
 import click
 
-from nestor.cli.selection import report, selection_options
-from nestor.cli.verb import Verb, given, instance
+from nestor.cli.selection import report, selecting, selection_options
+from nestor.cli.verb import Verb, instance
 
 
 @click.command(cls=Verb)
@@ -16,4 +16,4 @@ def release(jobs: tuple[str, ...], as_json: bool, **options: Any) -> None:
       nestor release 12
       nestor release --all
     """
-    report("released", instance().release(*jobs, **given(options)), as_json=as_json)
+    report("released", instance().release(*jobs, **selecting(jobs, options)), as_json=as_json)

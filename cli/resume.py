@@ -13,8 +13,8 @@ from nestor.protocol.errors import RefusedError
 def resume(state_dir: str | None, **options: Any) -> None:
     """Finish an instance's unfinished work, on the resources that are here now.
 
-    DIR defaults to the newest under ./.nestor/. Options that are not given stay as they were.
-    COMMAND runs again only if it was cut off. Exits as `start` does.
+    DIR defaults to the newest under ./.nestor/. The plugins, --machine, --resource and --io stay
+    as they were unless given. COMMAND runs again only if it was cut off. Exits as `start` does.
 
     \b
     Examples:

@@ -2,14 +2,15 @@ from typing import Any
 
 import click
 
-from nestor.cli.job_options import limit_options, size_options
-from nestor.cli.selection import report, selection_options
-from nestor.cli.verb import Verb, given, instance
+from nestor.cli.job_options import limit_options, max_running_option, size_options
+from nestor.cli.selection import report, selecting, selection_options
+from nestor.cli.verb import Verb, instance
 
 
 @click.command(cls=Verb)
 @selection_options
 @limit_options
+@max_running_option
 @size_options
 def retry(jobs: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Run failed jobs or elements again.
@@ -23,4 +24,4 @@ def retry(jobs: tuple[str, ...], as_json: bool, **options: Any) -> None:
       nestor retry 12 --state timeout -t 2h --mem 16G
       nestor retry --all
     """
-    report("retried", instance().retry(*jobs, **given(options)), as_json=as_json)
+    report("retried", instance().retry(*jobs, **selecting(jobs, options)), as_json=as_json)

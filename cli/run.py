@@ -10,10 +10,10 @@ import click
 from nestor.api import Job, NestorError
 from nestor.cli.display import say
 from nestor.cli.job_options import JobVerb, job_options, job_request
-from nestor.cli.outcome import conclude
+from nestor.cli.outcome import conclude, report_trouble
 from nestor.cli.output import both_streams, copy_output, label_option
 from nestor.cli.verb import instance
-from nestor.protocol.states import FAILED, PENDING
+from nestor.protocol.states import PENDING
 
 _INPUT_CHUNK_BYTES = 256 * 2**10
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
@@ -39,14 +39,15 @@ def run(label: bool, **options: Any) -> None:
     signals = _catch_signals()
     job = client.run(**request)
     threading.Thread(target=_forward_signals, args=(job, signals), daemon=True).start()
-    if not request.keys() & {"input", "array", "each_line", "each_row"}:
+    if "input" not in request:
         # In the background, reading the terminal should fail and not suspend this process.
         signal.signal(signal.SIGTTIN, signal.SIG_IGN)
         threading.Thread(target=_forward_input, args=(job,), daemon=True).start()
+    report_trouble(client)
     copy_output(client.logs(job.id, follow=True), both_streams(), label=label)
     record = job.wait()
-    if record.state == FAILED and record.exit_code and not record.reason:
-        raise click.exceptions.Exit(record.exit_code)  # the program has had its own say
+    if record.reason == f"exited with status {record.exit_code}":
+        raise click.exceptions.Exit(record.exit_status)  # the program has had its own say
     raise click.exceptions.Exit(conclude([record]))
 
 

@@ -1,11 +1,12 @@
 """How the verbs that control jobs choose them, and report what they did."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import click
 
 from nestor.cli.display import counted, print_json, say, shortened
-from nestor.cli.verb import json_option, together
+from nestor.cli.verb import given, json_option, together
 
 name_option = click.option("--name", metavar="GLOB", help="Only jobs with such a name.")
 state_option = click.option("--state", metavar="STATE[,…]", help="Only jobs in these states.")
@@ -17,6 +18,14 @@ selection_options = together(
     name_option,
     json_option,
 )
+
+
+def selecting(jobs: Sequence[str], options: dict[str, Any]) -> dict[str, Any]:
+    """The options that were given, once it is sure that they or `jobs` choose something."""
+    chosen = given(options)
+    if not jobs and not chosen.keys() & {"all", "state", "name"}:
+        raise click.UsageError("no job is named; give ids, --state, --name or --all")
+    return chosen
 
 
 def report(done: str, jobs: Sequence[str], *, as_json: bool) -> None:

@@ -2,8 +2,8 @@ from typing import Any
 
 import click
 
-from nestor.cli.selection import report, selection_options
-from nestor.cli.verb import Verb, given, instance
+from nestor.cli.selection import report, selecting, selection_options
+from nestor.cli.verb import Verb, instance
 
 
 @click.command(cls=Verb)
@@ -19,4 +19,8 @@ def signal(number: str, jobs: tuple[str, ...], as_json: bool, **options: Any) ->
       nestor signal USR1 12
       nestor signal STOP --name "sweep-*"
     """
-    report("signalled", instance().signal(*jobs, signal=number, **given(options)), as_json=as_json)
+    report(
+        "signalled",
+        instance().signal(*jobs, signal=number, **selecting(jobs, options)),
+        as_json=as_json,
+    )

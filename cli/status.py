@@ -1,4 +1,3 @@
-import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -51,14 +50,15 @@ def status(jobs: tuple[str, ...], tree: bool, watch: bool, as_json: bool, **filt
     elif as_json:
         print_json_list(record.to_json() for record in find())
     else:
-        print(job_table(records := find()))
+        print(job_table(records := find()), flush=True)
         if not jobs and not filters:
             _mention_the_rest(client, records)
+        if client.live and (trouble := client.info()["health"]):
+            say(trouble)
 
 
 def _mention_the_rest(client: Client, shown: list[JobStatus]) -> None:
     if (hidden := sum(client.counts()["jobs"].values()) - len(shown)) > 0:
-        sys.stdout.flush()
         say(f"{counted(hidden, 'more job')} not shown; add --all")
 
 

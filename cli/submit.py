@@ -2,13 +2,14 @@ from typing import Any
 
 import click
 
-from nestor.cli.job_options import JobVerb, job_options, job_request
+from nestor.cli.job_options import JobVerb, array_options, job_options, job_request
 from nestor.cli.outcome import announce, wait_option
 from nestor.cli.verb import instance, json_option
 
 
 @click.command(cls=JobVerb)
 @job_options
+@array_options
 @wait_option
 @json_option
 def submit(waits: bool, as_json: bool, **options: Any) -> None:

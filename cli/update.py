@@ -2,14 +2,15 @@ from typing import Any
 
 import click
 
-from nestor.cli.job_options import limit_options, size_options
-from nestor.cli.selection import report, selection_options
-from nestor.cli.verb import Verb, given, instance
+from nestor.cli.job_options import limit_options, max_running_option, size_options
+from nestor.cli.selection import report, selecting, selection_options
+from nestor.cli.verb import Verb, instance
 
 
 @click.command(cls=Verb)
 @selection_options
 @limit_options
+@max_running_option
 @size_options
 def update(jobs: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Change the limits, priority or size of jobs.
@@ -20,4 +21,4 @@ def update(jobs: tuple[str, ...], as_json: bool, **options: Any) -> None:
       nestor update 12 --max-running 100
       nestor update --name "urgent-*" --priority 10
     """
-    report("updated", instance().update(*jobs, **given(options)), as_json=as_json)
+    report("updated", instance().update(*jobs, **selecting(jobs, options)), as_json=as_json)

@@ -2,7 +2,7 @@ import click
 
 from nestor.api import Client
 from nestor.cli.display import print_json_list, say, tally
-from nestor.cli.outcome import conclude, show_progress, wait_for
+from nestor.cli.outcome import conclude, report_trouble, show_progress, wait_for
 from nestor.cli.verb import Verb, instance, json_option
 from nestor.protocol.states import CANCELLED, FAILED, TIMEOUT
 
@@ -38,6 +38,7 @@ def wait(jobs: tuple[str, ...], everything: bool, as_json: bool) -> None:
 
 
 def _wait_for_all(client: Client) -> int:
+    report_trouble(client)
     show_progress(client, ())
     client.wait_all()
     counts = client.counts()["jobs"]

@@ -47,7 +47,7 @@ def test_no_task_is_left_unmanaged_and_no_job_is_lost(nestor, gate, wait_until, 
         wait_until(lambda: not is_alive(pids["supervisor"]) and not is_alive(pids["leader"]))
         if victims == "supervisor":
             wait_until(lambda: not any(map(is_alive, tasks)))
-        nestor.resume()
+        nestor.resume("--cores", 2)
     wait_until(lambda: not any(map(is_alive, tasks)))
 
     gate.open()

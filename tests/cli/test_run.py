@@ -45,10 +45,6 @@ def test_labels_keep_lines_whole(nestor):
     assert sorted(lines) == ["0: rank 0", "0: unfinished", "1: rank 1", "1: unfinished"]
 
 
-def test_an_array_runs_attached(nestor):
-    assert sorted(nestor("run", "--array", "1-3", "echo", "{index}").stdout.split()) == list("123")
-
-
 def test_a_fatal_signal_is_named(nestor):
     result = nestor("run", "sh", "-c", "kill -SEGV $$", status=128 + signal.SIGSEGV)
     assert "SEGV" in result.stderr or "Segmentation" in result.stderr

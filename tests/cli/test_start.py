@@ -84,7 +84,7 @@ def test_a_signal_stops_the_instance_resumably(nestor, gate, number):
 
 
 def test_two_restarts_in_mid_workflow(nestor):
-    nestor.start("--cores", 2)
+    nestor.start("--cores", 2, "--resource", "licence=3")
     for step in 1, 2, 3:
         after = ["--dependency", f"afterok:{step - 1}"] if step > 1 else []
         work = f"until [ -e go{step} ]; do sleep 0.05; done; echo {step} >> steps"
@@ -93,9 +93,9 @@ def test_two_restarts_in_mid_workflow(nestor):
         (nestor.cwd / f"go{step}").touch()
         nestor.await_state(step + 1, "running")
         nestor("stop")
-        nestor.resume()
+        nestor.resume("--cores", 2)
         assert nestor.submit("true") == str(3 + step)
-    assert nestor.json("resources")["total"]["core"] == 2
+    assert nestor.json("resources")["total"]["licence"] == 3
     (nestor.cwd / "go3").touch()
     nestor("wait", "--all")
     assert (nestor.cwd / "steps").read_text() == "1\n2\n3\n"

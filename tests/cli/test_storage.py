@@ -1,6 +1,7 @@
 """A state directory that is full, cut off or damaged."""
 
 import os
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -62,11 +63,15 @@ def test_starting_on_a_full_disk_is_refused(on_small_disk):
 
 
 def test_output_that_fills_the_disk_is_cut_and_says_so(on_small_disk, monkeypatch):
-    nestor, _ = on_small_disk
+    nestor, disk = on_small_disk
+    (disk / "ballast").write_bytes(bytes(2**20))
     monkeypatch.setenv("NESTOR_URI", nestor.start("--state-dir", "disk/state"))
-    result = nestor("submit", "--wait", "head", "-c", "20M", "/dev/zero", status=None)
-    told = result.stderr + nestor("logs", 1).stderr
-    assert any(word in told for word in ("full", "space", "cut"))
+    waiting = nestor.spawn("submit", "--wait", "head", "-c", "20M", "/dev/zero")
+    assert re.search("full|space", waiting.stderr.readline())
+    assert re.search("full|space", nestor("status").stderr)
+    (disk / "ballast").unlink()
+    waiting.wait()
+    assert "cut" in nestor("logs", 1).stderr
 
 
 def crash_after_five_jobs(nestor, wait_until):
