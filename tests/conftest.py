@@ -25,6 +25,7 @@ def no_leaked_process():
             outer = name.startswith(_OUTER_PREFIXES) or is_step_variable(os.fsencode(name))
             if outer and not name.startswith("NESTOR_TEST_"):
                 patch.delenv(name)
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each command compiles Nestor
         patch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
         patch.setenv(leaks.MARK, mark)
         yield
