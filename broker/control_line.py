@@ -32,6 +32,10 @@ class Ready(NamedTuple):
     cwd: bytes
 
 
+class Notice(NamedTuple):
+    message: str
+
+
 class Finished(NamedTuple):
     status: int
     message: str | None
@@ -42,7 +46,7 @@ class Failed(NamedTuple):
     message: str
 
 
-Message = Begin | CommandEnded | Stop | PassSignal | Ready | Finished | Failed
+Message = Begin | CommandEnded | Stop | PassSignal | Ready | Notice | Finished | Failed
 CODEC: Codec[Message] = Codec(get_args(Message))
 
 

@@ -14,6 +14,7 @@ from nestor.broker.node import Node
 from nestor.broker.ownership import Tenure
 from nestor.broker.roll_call import RollCall
 from nestor.kvs.journal import Journal
+from nestor.kvs.store import Store
 from nestor.kvs.rows import Rows
 from nestor.protocol.errors import StorageError
 from nestor.protocol.orders import Answer, Census, Order, Report
@@ -70,6 +71,7 @@ class Leader:
             check_owner=tenure.check,
             settled=self._on_settled,
         )
+        self.store = Store(self.journal, database)
         self._admit_node = admit_node
         self._tasks = tasks
         self._spawned: set[asyncio.Task[None]] = set()

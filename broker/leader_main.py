@@ -115,6 +115,7 @@ async def _run(
     tasks.create_task(node.run())
     leader.spawn(leader.journal.run())
     leader.spawn(_keep_lease(leader, tenure))
+    leader.spawn(_announce_pauses(leader, tell))
     leader.spawn(_obey_supervisor(leader, messages))
     if parent:
         parent.serve(leader)
@@ -215,6 +216,13 @@ async def _obey_supervisor(leader: Leader, messages: AsyncIterator[Message]) -> 
                     starting.signal(leader.state, attempt, number)
                 leader.wake()
     leader.lifecycle.stop("its supervisor died", by_signal=True)
+
+
+async def _announce_pauses(leader: Leader, tell: Tell) -> None:
+    while True:
+        await leader.until(lambda: leader.journal.failure)
+        tell(control_line.Notice(f"paused: {leader.journal.failure}"))
+        await leader.until(lambda: not leader.journal.failure)
 
 
 async def _keep_lease(leader: Leader, tenure: Tenure) -> None:

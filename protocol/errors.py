@@ -19,3 +19,18 @@ class StoppedError(NoInstanceError):
 
 class StorageError(NestorError):
     """The state directory cannot be read or written."""
+
+
+class ConflictError(RefusedError):
+    """A transaction's expectation did not hold; nothing was changed."""
+
+
+class CompactedError(NestorError):
+    """The store no longer has the history that a watch needs."""
+
+
+class MissingKeyError(NestorError, KeyError):
+    """The store has no such key."""
+
+    def __str__(self) -> str:
+        return Exception.__str__(self)  # KeyError would quote the message

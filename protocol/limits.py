@@ -10,3 +10,7 @@ DESCRIPTION_FILE_BYTES = 64 * 2**20  # machine files, topologies, node files
 REQUESTS_A_CLIENT = 200_000  # open at once
 NAME_CHARACTERS = 4096  # of a name or a key
 FAN_OUT_CHILDREN = 1024  # of one instance
+VALUE_BYTES = 16 * 2**20  # of one value in the store, packed
+TRANSACTION_BYTES = 64 * 2**20
+HISTORY_BYTES = 32 * 2**20  # of changes that the store keeps for watches
+FENCE_ARRIVALS = 200_000  # remembered after their fence has passed
