@@ -180,6 +180,7 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("sections", nargs="*", metavar="|".join(SECTIONS))
     options = parser.parse_args()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     with tempfile.TemporaryDirectory(dir=Path.cwd()) as scratch, contextlib.chdir(scratch):
         for section in options.sections or SECTIONS:
             SECTIONS[section](options.rounds)

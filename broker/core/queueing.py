@@ -60,7 +60,7 @@ def add_template(
     state: State, digest: bytes, spec: JobSpec, environment: Environment, items: Items | None
 ) -> Template:
     lane = None
-    if spec.shape.tasks == 1 and not (spec.child or spec.once or spec.bound):
+    if spec.shape.tasks == 1 and not (spec.child or spec.once or spec.bound or spec.max_failures):
         lane = state.lanes.setdefault(spec.shape, Lane(state.new_id()))
     demand = Demand(
         spec.shape, spec.time_limit, spec.priority, spec.deadline, preemptible=spec.preemptible
