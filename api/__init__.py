@@ -3,9 +3,13 @@
 from nestor.api.async_client import AsyncClient, AsyncJob
 from nestor.api.client import Client, Job, connect, start
 from nestor.api.elastic import AsyncTenancy, DeniedError, Holdings, Tenancy
+from nestor.api.kvs_values import Change, Entry, Transaction
 from nestor.api.records import Event, JobStatus, Output
 from nestor.api.submitting import PartlySubmittedError
 from nestor.protocol.errors import (
+    CompactedError,
+    ConflictError,
+    MissingKeyError,
     NestorError,
     NoInstanceError,
     RefusedError,
@@ -17,12 +21,17 @@ __all__ = [
     "AsyncClient",
     "AsyncJob",
     "AsyncTenancy",
+    "Change",
     "Client",
+    "CompactedError",
+    "ConflictError",
     "DeniedError",
+    "Entry",
     "Event",
     "Holdings",
     "Job",
     "JobStatus",
+    "MissingKeyError",
     "NestorError",
     "NoInstanceError",
     "Output",
@@ -31,6 +40,7 @@ __all__ = [
     "StoppedError",
     "StorageError",
     "Tenancy",
+    "Transaction",
     "connect",
     "start",
 ]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from nestor.api import elastic, following, listing, submitting
 from nestor.api.finding import Uri, enclosing_job, find_instance, is_command_of
+from nestor.api.kvs import AsyncKvs
 from nestor.api.logs import read_logs
 from nestor.api.options import (
     Changes,
@@ -43,6 +44,7 @@ class AsyncClient:
     def __init__(self, session: Session, supervisor: "Supervisor | None" = None) -> None:
         self._session = session
         self._supervisor = supervisor
+        self.kvs = AsyncKvs(session)
         self.exit_status: int | None = None  # of an instance that it started, once that has ended
 
     @classmethod

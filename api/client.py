@@ -6,6 +6,7 @@ from typing import Any, Self, Unpack
 from nestor.api.async_client import AsyncClient, AsyncJob, connect_with, start_with
 from nestor.api.elastic import Tenancy
 from nestor.api.finding import Uri
+from nestor.api.kvs import Kvs
 from nestor.api.options import JobRef, StartOptions
 from nestor.api.waiters import BlockingWaiter, adapt, blocking, finish, streaming
 
@@ -27,6 +28,7 @@ class Client:
 
     def __init__(self, inner: AsyncClient) -> None:
         self._inner = inner
+        self.kvs = Kvs(inner.kvs)
 
     def __enter__(self) -> Self:
         return self

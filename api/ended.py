@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from nestor.api.dialing import Dialer, read_owner
-from nestor.kvs import history
+from nestor.kvs import history, keyspace
 from nestor.kvs.database import (
     get_fact,
     is_blank,
@@ -26,6 +26,7 @@ from nestor.protocol.ids import parse_id
 from nestor.protocol.state_dir import StateDir, make_runtime_dir
 from nestor.protocol.states import ACTIVE, PENDING, RUNNING, STATES
 
+_QUERIES = history.QUERIES | keyspace.QUERIES
 _CLAIM_SECONDS = 60.0
 _WAITING = "the instance has ended; `nestor resume` continues it"
 
@@ -36,7 +37,7 @@ def answer(state_dir: StateDir, operation: str, arguments: dict[str, Any]) -> An
             return _retry(state_dir, **arguments)
         if operation == "read_output":
             return read_pages(state_dir.output, [cursor[1:] for cursor in arguments["cursors"]])
-        if operation not in _READERS and operation not in history.QUERIES:
+        if operation not in _READERS and operation not in _QUERIES:
             raise NoInstanceError(
                 f"the instance has ended; `nestor resume {state_dir.path}` continues it, "
                 "and `nestor start` starts another"
@@ -44,7 +45,7 @@ def answer(state_dir: StateDir, operation: str, arguments: dict[str, Any]) -> An
         with _reading(state_dir) as database:
             if operation in _READERS:
                 return _READERS[operation](state_dir, database, **arguments)
-            return history.QUERIES[operation](database, **arguments)
+            return _QUERIES[operation](database, **arguments)
     except (sqlite3.Error, OSError) as error:
         raise storage_error(state_dir.database, error) from error
 

@@ -158,6 +158,7 @@ def test_public_names():
     assert set(nestor.api.__all__) == {
         *("AsyncClient", "AsyncJob", "Client", "Job", "connect", "start"),
         *("AsyncTenancy", "Tenancy", "Holdings", "DeniedError"),
+        *("Change", "Entry", "Transaction", "CompactedError", "ConflictError", "MissingKeyError"),
         *("Event", "JobStatus", "Output"),
         *("NestorError", "NoInstanceError", "PartlySubmittedError", "RefusedError"),
         *("StoppedError", "StorageError"),
