@@ -99,6 +99,13 @@ class Draft:
             for node in self.candidates(among):
                 self.take(node)
 
+    def close_behind_full_accounts(self) -> None:
+        """Where one switch is full many are, and finding them together is much cheaper."""
+        for flow in self.need.flows:
+            if flow.checked:
+                least = flow.amount * (self._share or 1) // self.need.tasks
+                self._open &= ~self.free.cut_off(flow.routes, least)
+
     def claim(self) -> Claim:
         need, index = self.need, self.index
         nodes = []
@@ -216,17 +223,10 @@ class Draft:
 
     def _note_full(self, account: int, tasks: int) -> None:
         if self.full_account is None:
-            self._close_behind_full_accounts()
+            self.close_behind_full_accounts()
         self.full_account = account
         if tasks <= (self._share or 1) and (behind := self.index.nodes_behind(account)):
             self._open &= ~behind
-
-    def _close_behind_full_accounts(self) -> None:
-        """Where one switch is full many are, and finding them together is much cheaper."""
-        for flow in self.need.flows:
-            if flow.checked:
-                least = flow.amount * (self._share or 1) // self.need.tasks
-                self._open &= ~flow.routes.cut_off(self.free.amounts, least)
 
     def _pick_gpus(self, node: int, tasks: int) -> list[tuple[int, int]]:
         """The fullest GPUs that fit, and among those the ones next to free cores."""
@@ -273,6 +273,8 @@ def first_fit(need: Need, free: Free, prefer: int = EVERYTHING) -> Claim | None:
         if need.tasks == 1 and prefer == EVERYTHING:
             return _fit_one_task(need, free)
     draft = Draft(need, free)
+    if free.cuts:  # something has been full of late
+        draft.close_behind_full_accounts()
     if need.tasks > 1 and draft.capacity() < need.tasks:
         return None
     draft.fill(prefer)

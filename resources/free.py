@@ -9,9 +9,11 @@ from array import array
 from collections.abc import Sequence
 
 from nestor.resources.bitsets import bitset
-from nestor.resources.index import GraphIndex
+from nestor.resources.cuts import Cut
+from nestor.resources.index import GraphIndex, Routes
 
 IDLE = 1 << 30  # added to the level of a node that no job uses, so that it sorts last
+CUT_UPDATES = 64  # after so many with no use, a cut is not worth its upkeep
 
 
 class Claim:
@@ -39,6 +41,7 @@ class Free:
         "amounts",
         "core_ids",
         "cores",
+        "cuts",
         "gpus",
         "index",
         "levels",
@@ -59,6 +62,7 @@ class Free:
         self.with_gpus = bitset(set(index.gpu_nodes))  # nodes with some share of a GPU free
         self.total_cores = sum(self.cores)  # on usable nodes
         self.total_gpus = sum(self.gpus)
+        self.cuts: dict[tuple[int, int], Cut] = {}
         self.levels: dict[int, int] = {}  # nodes by their number of free cores, if any
         for node, size in enumerate(index.sizes):
             if size:
@@ -70,6 +74,7 @@ class Free:
         twin.cores, twin.gpus, twin.amounts = self.cores[:], self.gpus[:], self.amounts[:]
         twin.total_cores, twin.total_gpus = self.total_cores, self.total_gpus
         twin.levels, twin.with_gpus = self.levels.copy(), self.with_gpus
+        twin.cuts = {key: cut.copy() for key, cut in self.cuts.items()} if self.cuts else {}
         return twin
 
     def idle_nodes(self) -> int:
@@ -78,6 +83,13 @@ class Free:
     def with_cores(self, count: int) -> int:
         """The nodes that have at least so many cores free."""
         return sum(nodes for level, nodes in self.levels.items() if level & ~IDLE >= count)
+
+    def cut_off(self, routes: Routes, least: int) -> int:
+        """Nodes behind a shared account with less than `least` free, though perhaps not all."""
+        key = id(routes), least  # the index keeps its routes alive
+        if key not in self.cuts:
+            self.cuts[key] = Cut(routes, least)
+        return self.cuts[key].nodes(self.amounts)
 
     def set_usable(self, node: int, usable: bool) -> None:
         if usable != bool(self.usable >> node & 1):
@@ -135,6 +147,11 @@ class Free:
         amounts = self.amounts
         for account, amount in claim.amounts:
             amounts[account] += sign * amount
+        if self.cuts and claim.amounts:
+            for key, cut in list(self.cuts.items()):
+                cut.unseen.append(claim.amounts)
+                if len(cut.unseen) > CUT_UPDATES:
+                    del self.cuts[key]
         if claim.gpus:
             self._change_gpus(claim, sign)
 

@@ -4,7 +4,7 @@ Amounts then live in flat arrays, which are cheap to copy, and sets of nodes are
 """
 
 from array import array
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import cached_property, reduce
 from operator import or_
 from typing import NamedTuple
@@ -14,7 +14,6 @@ from nestor.resources.bitsets import bitset
 from nestor.resources.graph import Core, Gpu, ResourceGraph
 
 UNLIMITED = 2**62
-_REMEMBERED_CUTS = 64
 
 
 class CoreLayout(NamedTuple):
@@ -29,25 +28,8 @@ class Routes(dict[int, tuple[int, ...]]):
         self, nodes: int, shared: dict[int, int], find: Callable[[int], tuple[int, ...]]
     ) -> None:
         self.nodes = nodes  # those that can reach the resource at all
-        self._shared = shared  # the accounts that are no node's own, with the nodes behind each
+        self.shared = shared  # the accounts that are no node's own, with the nodes behind each
         self._find = find
-        self._last_cut: dict[int, tuple[set[int], int]] = {}
-
-    def cut_off(self, free: Sequence[int], least: int) -> int:
-        """Nodes behind a shared account with less than `least` free, though perhaps not all.
-
-        Few accounts fill or empty from one call to the next, so the last answer is amended.
-        """
-        if len(self._last_cut) > _REMEMBERED_CUTS:
-            self._last_cut.clear()
-        was_full, nodes = self._last_cut.get(least, (set(), 0))
-        full = {account for account in self._shared if free[account] < least}
-        for account in was_full - full:
-            nodes &= ~self._shared[account]
-        for account in full - was_full:
-            nodes |= self._shared[account]
-        self._last_cut[least] = full, nodes
-        return nodes
 
     def __missing__(self, node: int) -> tuple[int, ...]:
         route = self[node] = self._find(node)

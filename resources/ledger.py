@@ -51,6 +51,7 @@ class Ledger:
         self.releases = 0  # counts the times that more became free
         self._serial = 0
         self._retimings = 0
+        self._projections: list[Projection] = []
         self._updates_left = 0
         self.reshape(graph)
 
@@ -167,7 +168,7 @@ class Ledger:
         self.free = self.idle.copy()
         self.free.core_ids = list(self.idle.core_ids)
         self._needs: dict[Shape, Need] = {}
-        self._projections: list[Projection] = []
+        self._projections = []
         self.releases += 1
         for holding in self.holdings:
             self._charge(holding, holding.allocation)
