@@ -22,6 +22,7 @@ BUILT_IN = {
         "fattened": "schedulers.easy:Fattened",
         "deviation": "schedulers.easy:Deviation",
         "bbsched": "schedulers.bbsched:BBSched",
+        "adaptive": "schedulers.adaptive:Adaptive",
     },
     "placement": {
         "pack": "placements.pack:Pack",

@@ -1,0 +1,20 @@
+"""Self-contained HTML pages about jobs, with no script and nothing to fetch.
+
+Nothing here knows of simulation: the charts take `Bar`s, which a real run can supply as well.
+"""
+
+from nestor.simulator.page.charts import Bar, amounts_chart, waits_chart
+from nestor.simulator.page.gantt import gantt_chart, gantt_legend
+from nestor.simulator.page.markup import Html, page, table, tag
+
+__all__ = [
+    "Bar",
+    "Html",
+    "amounts_chart",
+    "gantt_chart",
+    "gantt_legend",
+    "page",
+    "table",
+    "tag",
+    "waits_chart",
+]

@@ -1,0 +1,68 @@
+"""Reads a trace of any supported kind. The content tells the kind, whatever the file's name."""
+
+import gzip
+import io
+import os
+import zlib
+from collections.abc import Mapping
+from itertools import chain
+from pathlib import Path
+
+from nestor.protocol.errors import RefusedError
+from nestor.protocol.input_files import FilePath, naming
+from nestor.protocol.quantities import parse_amount, parse_rate
+from nestor.protocol.state_dir import parse_uri
+from nestor.resources.graph import ResourceGraph
+from nestor.simulator.machines import MachineChoice
+from nestor.simulator.readers.batsim import read_batsim
+from nestor.simulator.readers.instance import read_instance
+from nestor.simulator.readers.swf import read_swf
+from nestor.simulator.trace import Trace
+
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+def read_trace(
+    path: FilePath,
+    *,
+    machine: FilePath | ResourceGraph | None = None,
+    cores: int | None = None,
+    resources: Mapping[str, int | str] | None = None,
+    io: int | str | None = None,
+) -> Trace:
+    """Read Standard Workload Format or Batsim JSON, plain or gzip, or a state directory.
+
+    The options replace or add to the machine that the trace describes.
+    """
+    if machine is not None and not isinstance(machine, ResourceGraph):
+        from nestor.resources.machine import read_machine  # imports pydantic, which is slow
+
+        machine = read_machine(machine)
+    pools = {pool: parse_amount(str(amount)) for pool, amount in (resources or {}).items()}
+    rate = parse_rate(io, bare=False) if isinstance(io, str) else io
+    choice = MachineChoice(machine, cores, pools, rate)
+    state_dir, _ = parse_uri(os.fspath(path))
+    with naming(path):
+        if os.path.isdir(state_dir.path):
+            return read_instance(state_dir, choice)
+        return _read_file(Path(path), choice)
+
+
+def _read_file(path: Path, choice: MachineChoice) -> Trace:
+    try:
+        with open(path, "rb") as file:
+            content = gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP_MAGIC) else file
+            # Old logs have Latin-1 in their comments, which is no reason to refuse them.
+            text = io.TextIOWrapper(content, "utf-8-sig", errors="replace")
+            start = ""
+            while not start.strip() and (line := text.readline()):
+                start += line
+            if "\0" in start:
+                raise RefusedError("is not UTF-8 text; give SWF or Batsim JSON, plain or gzip")
+            if start.lstrip().startswith(("{", "[")):
+                return read_batsim(path.name, start + text.read(), choice)
+            return read_swf(path.name, chain(io.StringIO(start), text), choice)
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise RefusedError(f"is a damaged gzip file ({error}); fetch it again") from None
+    except OSError as error:
+        raise RefusedError(f"cannot be read ({error.strerror}); check the path") from None
