@@ -1,6 +1,8 @@
 """The one SQLite database of an instance: its format, and how it is opened."""
 
 import sqlite3
+from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,7 @@ from nestor.protocol.wire import pack, unpack
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"NSTR")
+_ROWS_A_STATEMENT = 32
 
 _SCHEMA = """
 CREATE TABLE facts (name TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
@@ -29,6 +32,7 @@ CREATE TABLE jobs (
     state TEXT NOT NULL DEFAULT 'pending',
     reason TEXT,
     held INTEGER NOT NULL DEFAULT 0,
+    is_worker INTEGER NOT NULL DEFAULT 0,  -- of a fan-out, and so left out of listings
     started_at REAL,
     ended_at REAL,
     frontier INTEGER NOT NULL DEFAULT 0,  -- every element before this position has ended
@@ -102,6 +106,38 @@ CREATE TABLE receipts (
     reply BLOB NOT NULL,
     PRIMARY KEY (client, request)
 ) WITHOUT ROWID;
+
+-- The key-value store. Values are packed.
+CREATE TABLE entries (key TEXT PRIMARY KEY, version INTEGER NOT NULL, value BLOB NOT NULL);
+
+CREATE TABLE changes (
+    position INTEGER PRIMARY KEY,  -- the commit's version, and below it the change's place there
+    total_bytes INTEGER NOT NULL,  -- of every change so far
+    key TEXT NOT NULL,
+    value BLOB                     -- NULL: deleted
+);
+
+CREATE TABLE rounds (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    fence TEXT NOT NULL,
+    count INTEGER NOT NULL,
+    arrived INTEGER NOT NULL DEFAULT 0,
+    version INTEGER  -- at which it passed
+);
+CREATE UNIQUE INDEX open_rounds ON rounds (fence) WHERE version IS NULL;
+
+CREATE TABLE arrivals (
+    id INTEGER PRIMARY KEY,
+    ticket BLOB NOT NULL UNIQUE,
+    round INTEGER NOT NULL,
+    fence TEXT NOT NULL,
+    party TEXT,
+    attempt TEXT NOT NULL,
+    gave_up INTEGER NOT NULL DEFAULT 0,
+    writes BLOB  -- until the round passes
+);
+CREATE INDEX arrivals_by_round ON arrivals (round);
+CREATE INDEX arrivals_by_party ON arrivals (fence, party, round) WHERE party IS NOT NULL;
 """
 
 
@@ -161,6 +197,14 @@ def storage_error(path: Path, error: sqlite3.Error | OSError) -> StorageError:
     if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
         return StorageError(f"{path} is damaged ({error}); it was left as it is, restore a copy")
     return StorageError(f"cannot save to {path} ({error}); check the disk's space and quota")
+
+
+def insert_rows(database: sqlite3.Connection, table: str, rows: Sequence[tuple[Any, ...]]) -> None:
+    """Insert or replace. Unlike `executemany`, it does not hand the GIL back for every row."""
+    for start in range(0, len(rows), _ROWS_A_STATEMENT):
+        some = rows[start : start + _ROWS_A_STATEMENT]
+        marks = ",".join([f"({','.join('?' * len(some[0]))})"] * len(some))
+        database.execute(f"REPLACE INTO {table} VALUES {marks}", [*chain.from_iterable(some)])
 
 
 def get_fact(database: sqlite3.Connection, name: str, default: Any = None) -> Any:

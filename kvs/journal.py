@@ -7,9 +7,10 @@ trace, while the core's changes, which describe what has already happened, are t
 
 import asyncio
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -18,6 +19,7 @@ from nestor.protocol.errors import NestorError, StorageError
 
 T = TypeVar("T")
 R = TypeVar("R")
+Item = TypeVar("Item")
 
 RETRY_SECONDS = 0.5
 
@@ -58,6 +60,7 @@ class Journal:
         self._thread = ThreadPoolExecutor(1, "journal")
         self._batches: list[Batch] = []
         self._writes: list[_Write] = []
+        self._groups: dict[object, tuple[list[Any], list[asyncio.Future[Any]]]] = {}
         self._due = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
         self._busy = False
@@ -75,6 +78,25 @@ class Journal:
         and even if the caller has stopped waiting.
         """
         return self._queue(action, then)
+
+    def write_together(
+        self,
+        action: Callable[[sqlite3.Connection, list[Item]], T],
+        then: Callable[[T], Sequence[Any]],
+        item: Item,
+    ) -> "asyncio.Future[Any]":
+        """Like `write`, but one call of `action` takes all of its items in the transaction.
+
+        `then` returns a result or an exception for each.
+        """
+        if action not in self._groups:
+            items, futures = self._groups[action] = ([], [])
+            whole = self._queue(lambda database: action(database, items), then)
+            whole.add_done_callback(partial(_share_out, futures))
+        items, futures = self._groups[action]
+        items.append(item)
+        futures.append(self._loop.create_future())
+        return futures[-1]
 
     async def flush(self) -> None:
         """Return once every change made so far is synced."""
@@ -103,6 +125,7 @@ class Journal:
             if batch := self._collect():
                 self._batches.append(batch)
             writes, self._writes = self._writes, []
+            self._groups.clear()
             self._busy = True
             try:
                 if self._batches or any(write.action for write in writes):
@@ -169,3 +192,16 @@ class Journal:
             if not write.future.done():
                 write.future.set_exception(failure)
         self.commit_within(RETRY_SECONDS)
+
+
+def _share_out(
+    futures: "list[asyncio.Future[Any]]", whole: "asyncio.Future[Sequence[Any]]"
+) -> None:
+    outcomes = [whole.exception()] * len(futures) if whole.exception() else whole.result()
+    for future, outcome in zip(futures, outcomes, strict=True):
+        if future.done():
+            continue
+        if isinstance(outcome, Exception):
+            future.set_exception(outcome)
+        else:
+            future.set_result(outcome)

@@ -1,8 +1,10 @@
 """Receipts, by which a write that is sent again after a reconnection applies once."""
 
 import sqlite3
+from collections.abc import Iterable
 from typing import Any
 
+from nestor.kvs.database import insert_rows
 from nestor.protocol.requests import Request
 from nestor.protocol.wire import pack, unpack
 
@@ -24,6 +26,40 @@ def remember(database: sqlite3.Connection, request: Request, reply: Any, now: fl
     database.execute(
         "INSERT INTO receipts VALUES (?, ?, ?, ?)", (request.client, request.id, now, pack(reply))
     )
+
+
+class Receipts:
+    """The same for many requests at once, in a few statements."""
+
+    def __init__(self, database: sqlite3.Connection, requests: Iterable[Request]) -> None:
+        self._database = database
+        self._new: list[tuple[bytes, int, bytes]] = []
+        self._oldest: dict[bytes, int] = {}
+        lowest: dict[bytes, int] = {}
+        for request in requests:
+            lowest[request.client] = min(request.id, lowest.get(request.client, request.id))
+            self._oldest[request.client] = request.oldest
+        query = "SELECT client, request, reply FROM receipts WHERE client = ? AND request >= ?"
+        self._known = {
+            (client, request): reply
+            for start in lowest.items()
+            for client, request, reply in database.execute(query, start)
+        }
+
+    def recall(self, request: Request) -> tuple[Any] | None:
+        reply = self._known.get((request.client, request.id))
+        return (unpack(reply),) if reply else None
+
+    def remember(self, request: Request, reply: Any) -> None:
+        self._known[request.client, request.id] = packed = pack(reply)
+        self._new.append((request.client, request.id, packed))
+
+    def save(self, now: float) -> None:
+        self._database.executemany(
+            "DELETE FROM receipts WHERE client = ? AND request < ?", self._oldest.items()
+        )
+        rows = [(client, request, now, reply) for client, request, reply in self._new]
+        insert_rows(self._database, "receipts", rows)
 
 
 def expire(database: sqlite3.Connection, now: float) -> None:
