@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import resource
 import time
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -57,6 +58,9 @@ class Hub:
             host = LOOPBACK
         else:
             host = choose_address(settings.interface, plan.expected)
+        # Every follower connects here first, and there may be thousands.
+        _, most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
         keys = ensure_keys(leader.state_dir)
         self._network = Network(keys)
         self._port = Port(self._network, host, self._on_packets, self._on_client)

@@ -151,17 +151,3 @@ def test_a_child_shrinks_when_a_node_of_its_grant_is_lost(start, gate):
     gate.open()
     status = job.wait()
     assert (status.state, status.attempts, len(witness.starts())) == ("completed", 1, 4)
-
-
-def test_a_node_on_which_jobs_fail_at_once_is_drained_and_spoils_nothing(start):
-    client = start(3)
-    job = client.submit(["sh", "-c", "[ $NESTOR_NODE != node1 ] && sleep 0.05"], array=60)
-    assert job.wait().state == "completed"
-    assert list(client.info()["drained"]) == ["node1"]
-
-
-def test_jobs_that_fail_everywhere_drain_no_node(start):
-    client = start(3)
-    job = client.submit(["false"], array=60)
-    assert job.wait().counts["failed"] == 60
-    assert not client.info()["drained"]

@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from support.cluster import build_allreduce, run_on_cluster
+from support.data import REPOSITORY
 
 HOSTS = ["node1", "node2", "node3"]
 PRELUDE = """
@@ -162,3 +163,34 @@ def test_hosts_over_ssh(cluster):
     assert sorted(result.stdout.split()) == HOSTS
     (refusal,) = cluster.lines("refusal")
     assert "nowhere" in refusal and cluster.lines("rc") == ["2"]
+
+
+def test_a_heterogeneous_job_offers_the_cores_gpus_and_memory_of_each_part(cluster):
+    cluster(
+        """
+        salloc -Q -N1 -n3 --mem=100 --gpus-per-node=2 : -N2 -n2 --mem=200 nestor start -- sh -ec '
+          nestor resources --json >resources
+          nestor run -g2 sh -c "hostname; printenv CUDA_VISIBLE_DEVICES" >seen'
+        """,
+        cpus=[3, 1],
+        gpus=2,
+    )
+    total = cluster.json("resources")["total"]
+    assert (total["core"], total["gpu"], total["memory"]) == (5, 2, 500 * 2**20)
+    assert cluster.lines("seen") == ["node1", "0,1"]
+
+
+def test_the_requeueing_script_goes_on_until_the_ensemble_is_done(cluster, tmp_path):
+    (tmp_path / "ensemble.sh").write_text("#!/bin/sh\nnestor submit --array 1-6 ./element 2\n")
+    (tmp_path / "ensemble.sh").chmod(0o755)
+    cluster(f"""
+    sbatch -Q -N2 -t10 -o slurm-1.out {REPOSITORY}/deploy/slurm-requeue.sbatch
+    await 'has_lines starts 6'
+    nestor --uri ensemble-1 stop
+    await '[ "$(squeue -h -o %T)" = PENDING ]'
+    touch open
+    scontrol update job=1 StartTime=now
+    await '[ -z "$(squeue -h)" ]'
+    """)
+    assert sorted(map(int, cluster.lines("ends"))) == [1, 2, 3, 4, 5, 6]
+    assert len(cluster.lines("starts")) == 10
