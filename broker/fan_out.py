@@ -103,6 +103,8 @@ class Borrower:
             leader.lifecycle.stop(f"the fan-out goes on without it: {errors.exceptions[0]}")
 
     def _on_synced(self, rows: Rows) -> None:
+        if self._state.stopping:
+            return  # what is cancelled now was only cut off, and the parent lends it again
         for attempt in rows.attempts:
             if attempt.final and (loan := self._loans.get(attempt.job)):
                 loan.outcomes.setdefault(attempt.state, IdSet()).add(attempt.position)

@@ -1,5 +1,6 @@
 """Requests that act on jobs, which they name by id or by filter."""
 
+import asyncio
 import signal as signals
 import sqlite3
 from collections.abc import Callable
@@ -17,6 +18,8 @@ from nestor.protocol.ids import JobId, parse_id
 from nestor.protocol.idset import IdSet
 from nestor.protocol.spec import amend, pack_spec
 from nestor.protocol.states import ACTIVE, FAILED, RUNNING, TIMEOUT
+
+JOBS_A_TURN = 2000  # so that acting on very many keeps no lease or client waiting
 
 Ids = list[str] | None
 
@@ -178,6 +181,12 @@ async def _select(
 
 
 async def _apply(call: Call, chosen: Chosen, act: Callable[[Job, IdSet | None], bool]) -> list[str]:
-    affected = [text for text, job, positions in chosen if act(job, positions)]
+    affected = []
+    for start in range(0, len(chosen), JOBS_A_TURN):
+        if start:
+            await asyncio.sleep(0)
+            call.leader.now()
+        part = chosen[start : start + JOBS_A_TURN]
+        affected += [text for text, job, positions in part if not job.ended and act(job, positions)]
     await call.leader.commit()
     return affected
