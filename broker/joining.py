@@ -1,0 +1,118 @@
+"""`nestor join`: brokers for a running root, on the nodes of another allocation.
+
+Each broker leaves by itself when its time is up, as no launcher passes every signal on.
+"""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+from nestor.broker.processes import die_with_parent
+from nestor.broker.sites import Site, detect, limit_node, ssh_site
+from nestor.protocol.errors import NestorError, NoInstanceError, RefusedError
+from nestor.protocol.hostlist import compress, expand
+from nestor.protocol.settings import Settings, pack_settings, unpack_settings
+from nestor.protocol.state_dir import StateDir
+from nestor.resources.graph import Vertex
+
+MAX_STOP_BEFORE_SECONDS = 30.0  # by default; a tenth of the time if that is less
+
+
+def join_instance(own: Settings, name: str | None, idle_seconds: float | None) -> None:
+    """Lend nodes to the root in `own.state_dir`, and return once they have all left."""
+    allocation = detect()
+    site = ssh_site(list(own.hosts)) if own.hosts else allocation
+    if name is not None and (site or expand(name) != [name]):
+        raise RefusedError("--name is one plain name, for a machine outside any allocation")
+    if site and site.step_id is not None:
+        raise RefusedError("join starts its own brokers; run it once, without srun")
+    names = [host.name for host in site.hosts] if site else [name or socket.gethostname()]
+    root, taken = _find_root(StateDir(own.state_dir))
+    if not (new := [node for node in names if node not in taken]):
+        raise RefusedError(f"the instance already has {compress(names)}; join from other nodes")
+    settings = root._replace(
+        state_dir=own.state_dir,
+        hosts=(),
+        cores=own.cores,
+        interface=own.interface or root.interface,
+        joins=True,
+        leave_at=_leave_at(own, allocation),
+        idle_seconds=idle_seconds,
+    )
+    argv = [sys.executable, "-P", "-m", "nestor.broker.follower", pack_settings(settings).hex()]
+    _run(*_commands(site, new, argv))
+
+
+def limit_to_share(vertex: Vertex) -> Vertex:
+    """A joining broker's node, cut down to what its own allocation has of it."""
+    site = detect()
+    host = site.own_host(vertex.name) if site else None
+    return limit_node(vertex, host) if host else vertex
+
+
+def _find_root(state_dir: StateDir) -> tuple[Settings, list[str]]:
+    """Its settings, and the names that it uses."""
+    from nestor.api import connect  # which the brokers do without
+
+    with connect(state_dir.path) as client:
+        if not client.live:
+            raise NoInstanceError(f"the instance has ended; `nestor resume {state_dir.path}` first")
+        nodes: list[str] = client.info()["nodes"]
+    settings, endpoint = unpack_settings(state_dir.settings.read_bytes()), state_dir.read_endpoint()
+    if settings.parent_job is not None:
+        raise RefusedError("a child gets nodes only from its parent; join the root, then `grow`")
+    if endpoint is None or endpoint.generation != settings.generation:
+        raise RefusedError("the instance accepts no nodes; start or resume it with --listen")
+    return settings, nodes
+
+
+def _leave_at(own: Settings, allocation: Site | None) -> float | None:
+    now = time.time()
+    end = allocation.end_time() if allocation else None
+    if end is not None:
+        default = min(MAX_STOP_BEFORE_SECONDS, (end - now) / 10)
+        end -= default if own.stop_before is None else own.stop_before
+    ends = (end, own.time_limit and now + own.time_limit)
+    return min(filter(None, ends), default=None)
+
+
+def _commands(
+    site: Site | None, nodes: list[str], argv: list[str]
+) -> tuple[list[list[str]], dict[str, str]]:
+    if site is None:
+        return [[*argv, *nodes]], dict(os.environ)
+    own = site.own_host(socket.gethostname())
+    local = [[*argv, own.name]] if own and own.name in nodes else []
+    others = [host for host in site.hosts if host.name in nodes and host != own]
+    # With this, srun hands a single SIGINT to the brokers. SIGTERM would make it kill them.
+    environment = site.launch_environment(os.environ) | {"SLURM_DISABLE_STATUS": "1"}
+    return local + site.launch_commands(others, [*argv, "{host}"]), environment
+
+
+def _run(commands: list[list[str]], environment: dict[str, str]) -> None:
+    launchers: list[subprocess.Popen[bytes]] = []
+    signals: list[int] = []
+
+    def leave(number: int, _: object) -> None:
+        signals.append(number)
+        for launcher in launchers:
+            launcher.send_signal(signal.SIGINT)
+
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+        signal.signal(number, leave)
+    for command in commands:
+        if not signals:
+            launcher = subprocess.Popen(
+                command,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                start_new_session=True,
+                preexec_fn=die_with_parent,
+            )
+            launchers.append(launcher)
+    failed = [launcher for launcher in launchers if launcher.wait()]
+    if failed and not signals:
+        raise NestorError("not every broker ran to its end; their messages are above")
