@@ -13,6 +13,7 @@ import signal
 import socket
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +23,10 @@ from nestor.broker.interfaces import LOOPBACK, choose_address
 from nestor.broker.node import Node
 from nestor.broker.overlay.finding import LeaderFinder, pauses, settings_of_step
 from nestor.broker.overlay.keys import read_keys
+from nestor.broker.overlay.kvs_relay import StoreRelay
 from nestor.broker.overlay.local_clients import LocalClients
 from nestor.broker.overlay.packets import Kind, Packet
-from nestor.broker.overlay.uplink import Uplink
+from nestor.broker.overlay.uplink import OWN_CLIENT, Uplink
 from nestor.broker.processes import become_subreaper
 from nestor.broker.server import serve
 from nestor.protocol.errors import NestorError, StoppedError
@@ -40,10 +42,16 @@ class Follower:
     def __init__(self, settings: Settings, name: str, runtime_dir: Path) -> None:
         self._settings = settings
         self._vertex = discover_node(name, cores=settings.cores)
+        if settings.joins and not settings.cores:  # the leader knows only its own allocation
+            from nestor.broker.joining import limit_to_share
+
+            self._vertex = limit_to_share(self._vertex)
+        self._active_at = time.monotonic()
         self._token = os.urandom(6).hex()
         self._socket_path = str(runtime_dir / "socket")
         self._node = Node(name, settings, runtime_dir, self._socket_path, self._token, self._report)
         self._clients = LocalClients()
+        self._store = StoreRelay(self._clients.on_request, self._clients.on_close)
         self._finder = LeaderFinder(settings)
         self._uplink: Uplink | None = None
         self._wake = asyncio.Event()
@@ -61,7 +69,7 @@ class Follower:
             loop.add_signal_handler(number, lambda: None)
         listener = socket.socket(socket.AF_UNIX)
         listener.bind(self._socket_path)
-        server = await serve(listener, self._clients.on_request, self._clients.on_close)
+        server = await serve(listener, self._store.on_request, self._store.on_close)
         with contextlib.closing(server), contextlib.suppress(StoppedError):
             if address := await self._await_leader():
                 await self._follow(address)
@@ -92,6 +100,8 @@ class Follower:
 
     async def _keep_session(self, uplink: Uplink) -> None:
         while not self._dismissed:
+            if self._has_stayed_enough():
+                self._leave()
             if uplink.in_session:
                 uplink.beat()
                 await self._sleep(self._settings.heartbeat_seconds / 4)
@@ -101,6 +111,11 @@ class Follower:
                 if address := self._find_leader():
                     uplink.seek(address)
                 await self._sleep(next(self._pauses))
+
+    def _has_stayed_enough(self) -> bool:
+        leave_at, idle_seconds = self._settings.leave_at, self._settings.idle_seconds
+        idle = idle_seconds is not None and time.monotonic() - self._active_at > idle_seconds
+        return (idle and not self._node.busy) or (leave_at is not None and time.time() > leave_at)
 
     def _find_leader(self) -> str | None:
         try:
@@ -125,16 +140,26 @@ class Follower:
             self._uplink.send(Kind.LEAVING)
         self._report(self._node.census())
         self._clients.begin_session(self._uplink)
+        self._store.begin_session(self._uplink.ask)
 
     def on_session_ended(self) -> None:
         self._clients.end_session()
+        self._store.end_session()
         self._pauses = pauses()
         self._wake.set()
 
+    def on_ask(self, answer: Callable[[bytes], None], payload: bytes) -> None:
+        self._store.on_ask(answer, payload)
+
     def on_packet(self, packet: Packet) -> None:
+        self._store.hear_of(packet.store_version)
         match packet.kind:
             case Kind.ORDERS:
                 self._obey(ORDERS.unpack(packet.body))
+            case Kind.ANSWER:
+                self._store.on_answer(packet.body)
+            case Kind.REPLY if packet.body[0] == OWN_CLIENT:
+                self._store.on_answer(packet.body[1])
             case Kind.REPLY:
                 self._clients.on_reply(*packet.body)
             case Kind.DISMISS:
@@ -150,6 +175,7 @@ class Follower:
         self._node.obey(orders)
 
     def _report(self, reports: list[Report]) -> None:
+        self._active_at = time.monotonic()
         if self._uplink and reports:
             self._uplink.send(Kind.REPORTS, REPORTS.pack(reports))
         if self._leaving and not self._node.busy:

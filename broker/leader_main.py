@@ -120,7 +120,7 @@ async def _run(
     if parent:
         parent.serve(leader)
         if settings.is_worker:
-            leader.spawn(fan_out.Borrower(leader, parent._call).run())
+            leader.spawn(fan_out.Borrower(leader, parent.call).run())
     leader.spawn(fan_out.hire_workers(leader))
     on_sigterm = partial(lifecycle.stop, "the instance got SIGTERM", by_signal=True)
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, on_sigterm)

@@ -8,7 +8,7 @@ import sqlite3
 from collections.abc import Callable
 
 from nestor.broker.control_line import Finished
-from nestor.broker.core import admission, control, members, recovery, tenant, waiting
+from nestor.broker.core import admission, control, elasticity, members, recovery, tenant, waiting
 from nestor.broker.core.ending import cancel
 from nestor.broker.epoch import Inheritance
 from nestor.broker.leader import Leader
@@ -125,9 +125,7 @@ class Lifecycle:
             return state.dispatcher.blocked() is None
         if state.tenant is None or not state.jobs:
             return True
-        return tenant.has_joined(state) and (
-            state.tenant.was_denied or not tenant.wants_more(state)
-        )
+        return tenant.is_at_rest(state) and not elasticity.wants_more(state)
 
     async def _close(self, stopped: bool) -> Finished:
         leader, state = self._leader, self._state

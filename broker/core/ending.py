@@ -65,9 +65,6 @@ def give_up_resources(state: State, attempt: Attempt, successor: Attempt | None 
         state.dispatcher.release(run, state.now, finished=not cut_short)
     if attempt.tenancy:
         state.changes.rows.grants[attempt.job.id] = None
-        if attempt.tenancy.request:
-            state.dispatcher.offer(attempt.tenancy.request, 0)
-            attempt.tenancy.request.denial = "the job has ended"
 
 
 def conclude(state: State, attempt: Attempt) -> None:

@@ -13,15 +13,14 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from nestor.broker.core.tenancies import Tenancy
 from nestor.kvs.stored_jobs import Tries
 from nestor.protocol.arrays import Indexes, Items
-from nestor.protocol.holdings import Elasticity, Holdings
 from nestor.protocol.idset import IdSet
 from nestor.protocol.orders import Ended, Variables
 from nestor.protocol.spec import JobSpec
 from nestor.protocol.states import COMPLETED
-from nestor.resources.allocation import Allocation
-from nestor.resources.graph import ResourceGraph, Vertex
+from nestor.resources.graph import Vertex
 from nestor.scheduler_plugins.dispatcher import Demand, Running, Waiting
 
 
@@ -119,53 +118,6 @@ class Verdict(NamedTuple):
     reason: str
     overrides: bool = False  # it stands even if the tasks turn out to have ended on their own
     is_loss: bool = False
-
-
-class GrowRequest(Waiting):
-    """A running job's request for more. It waits in the queue for the scheduler's consent."""
-
-    __slots__ = ("attempt", "denial", "granted", "seconds", "token")
-
-    def __init__(
-        self, attempt: "Attempt", demand: Demand, now: float, token: bytes, seconds: float
-    ) -> None:
-        super().__init__(attempt.job.id, demand, now, count=0)
-        self.grows = attempt.run
-        self.attempt = attempt
-        self.token = token
-        self.seconds = seconds  # of more time
-        self.granted = False
-        self.denial: str | None = None
-
-
-@dataclass(slots=True, eq=False)
-class Tenancy:
-    """The versioned resources of an attempt; see grants.py."""
-
-    version: int = 1
-    synced_version: int = 0
-    last_request: bytes = b""  # the token of the last change that was asked for
-    request: GrowRequest | None = None
-    leaving: Allocation = field(default_factory=Allocation)  # until the job acknowledges
-    dismissed: set[str] = field(default_factory=set)  # nodes given back, whose parts are ending
-    recalled_to: int | None = None
-    answer_by: float = 0.0
-    out_of_time: bool = False  # a child has said that its work does not fit before its end
-
-
-@dataclass(eq=False)
-class Tenant:
-    """A child's own view of its grant; see tenant.py."""
-
-    own_node: str
-    holdings: Holdings
-    grant: ResourceGraph
-    leaving: Allocation = field(default_factory=Allocation)
-    was_denied: bool = False  # its latest request to grow, a moment ago
-
-    @property
-    def elasticity(self) -> Elasticity | None:
-        return Elasticity._make(self.holdings.elasticity) if self.holdings.elasticity else None
 
 
 class Attempt:

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from nestor.broker.core import members
+from nestor.broker.core import grant_recovery, members
 from nestor.broker.core.ending import kill_parts
-from nestor.broker.core.model import Attempt, Job, Tenancy, Verdict
+from nestor.broker.core.model import Attempt, Job, Verdict
 from nestor.broker.core.queueing import refresh
 from nestor.broker.core.reports import on_ended
 from nestor.broker.core.starting import register
@@ -13,7 +13,6 @@ from nestor.broker.core.state import State
 from nestor.kvs.stored_jobs import Tries
 from nestor.protocol.orders import Census, Ended, Held, Kill, Limit, Recall
 from nestor.protocol.states import INTERRUPTED
-from nestor.protocol.wire import unpack
 from nestor.resources.allocation import Allocation
 
 
@@ -36,10 +35,14 @@ def adopt(state: State, censuses: Mapping[str, Census], grants: Mapping[int, byt
 
 def _adopt_one(state: State, job: Job, parts: dict[str, Held], grant: bytes | None) -> None:
     held = next(iter(parts.values()))
-    version, packed, time_limit, last_request = (
-        unpack(grant) if grant else (0, held.allocation, 0, b"")
-    )
-    allocation = Allocation.unpack(packed) if packed else None
+    allocation = Allocation.unpack(held.allocation) if held.allocation else None
+    is_child = job.template.spec.child is not None
+    if record := grant_recovery.read(grant, held.attempt):
+        if (allocation := grant_recovery.surviving(record, parts, is_child=is_child)) is None:
+            return
+        parts, found = {node: parts[node] for node in allocation.nodes}, parts
+    elif is_child and not all(part.ended for part in parts.values()):
+        return
     nodes = allocation.nodes if allocation else tuple(parts)
     before = job.progress.tries.get(held.position, Tries(0, 0, 0))
     if not parts.keys() >= set(nodes) or before.number > held.number:
@@ -54,10 +57,8 @@ def _adopt_one(state: State, job: Job, parts: dict[str, Held], grant: bytes | No
     if allocation and not all(part.ended for part in parts.values()):
         attempt.run = state.dispatcher.adopt(job, allocation, held.started_at or state.now)
         attempt.run.owner = attempt
-    if grant:
-        attempt.tenancy = Tenancy(version, version, last_request)
-        if attempt.run:
-            state.dispatcher.extend(attempt.run, time_limit)
+    if record:
+        grant_recovery.restore(state, attempt, record, found)
 
 
 def reconcile(state: State, node: str, census: Census) -> None:

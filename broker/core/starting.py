@@ -2,11 +2,12 @@
 
 from functools import partial
 
-from nestor.broker.core import grants, launches
+from nestor.broker.core import grants, growing, launches
 from nestor.broker.core.ending import end_attempt
-from nestor.broker.core.model import Attempt, Job, Tenancy, Verdict
+from nestor.broker.core.model import Attempt, Job, Verdict
 from nestor.broker.core.queueing import avoid, rank
 from nestor.broker.core.state import State
+from nestor.broker.core.tenancies import Tenancy
 from nestor.kvs.stored_jobs import Tries
 from nestor.protocol.orders import Signal
 from nestor.protocol.states import INTERRUPTED
@@ -33,7 +34,7 @@ def dispatch(state: State) -> None:
             if decision.job.avoid:
                 avoiding.append(decision.job)
         else:
-            grants.on_decision(state, decision)
+            growing.on_decision(state, decision)
     for job in avoiding:
         avoid(state, job, frozenset())
     while state.hungry:

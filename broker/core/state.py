@@ -8,8 +8,8 @@ from itertools import count
 from weakref import WeakValueDictionary
 
 from nestor.broker.core.families import Family
-from nestor.broker.core.model import Attempt, Environment, Job, Lane, Member, Template, Tenant
-from nestor.broker.core.tenancies import GrowRequest
+from nestor.broker.core.model import Attempt, Environment, Job, Lane, Member, Template
+from nestor.broker.core.tenancies import GrowRequest, Tenant
 from nestor.kvs.rows import Rows
 from nestor.protocol.orders import Order, Seat
 from nestor.protocol.settings import Settings

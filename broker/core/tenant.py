@@ -1,18 +1,25 @@
-"""Consent, on the child's side: living within the grant, and when to ask for more or less."""
+"""Consent, on the child's side: living within the grant, and asking for more or less.
+
+Pleas go to the parent through `tenant.outbox`, and each gets one `on_reply`. None of this is on
+disk: a new leader begins from the parent's record, and its clients repeat their requests.
+"""
 
 from collections.abc import Sequence
 from functools import partial
 
-from nestor.broker.core import members, recovery
+from nestor.broker.core import grants, members, recovery
 from nestor.broker.core.ending import end_attempt
-from nestor.broker.core.model import Tenant, Verdict
+from nestor.broker.core.model import Verdict
 from nestor.broker.core.queueing import recall_standby
 from nestor.broker.core.state import State
-from nestor.protocol.holdings import Holdings
-from nestor.protocol.shape import Shape
+from nestor.broker.core.tenancies import Shrink, Tenant, Wish
+from nestor.protocol.holdings import NOTHING, GiveBack, Grow, Holdings, Plea, Withdraw
 from nestor.protocol.states import INTERRUPTED
-from nestor.resources.allocation import CORE, Allocation
+from nestor.resources.allocation import Account, Allocation, Part
+from nestor.resources.bitsets import bitset
 from nestor.resources.graph import NODE, ResourceGraph, Vertex
+
+JOIN_SECONDS = 60.0
 
 
 def blueprint(tenant: Tenant, present: Sequence[Vertex]) -> ResourceGraph:
@@ -25,123 +32,211 @@ def blueprint(tenant: Tenant, present: Sequence[Vertex]) -> ResourceGraph:
     return ResourceGraph(kept.values(), (edge for edge in graph.edges if edge.source in kept))
 
 
+def everything(graph: ResourceGraph) -> Allocation:
+    parts = {
+        node.name: Part(
+            1,
+            bitset(core.id for core in node.cores),
+            tuple((gpu.id, gpu.thousandths) for gpu in node.gpus),
+        )
+        for node in graph.nodes
+    }
+    charges = {
+        Account(name, pool): amount
+        for name, vertex in graph.vertices.items()
+        for pool, amount in vertex.pools.items()
+    }
+    charges |= {Account(a, target=b): bandwidth or 0 for a, b, bandwidth in graph.edges}
+    return Allocation(parts, {account: amount for account, amount in charges.items() if amount})
+
+
 def on_holdings(state: State, holdings: Holdings) -> None:
     tenant = state.tenant
     assert tenant
     if holdings.version <= tenant.holdings.version:
         return
-    before = tenant.grant
+    before, leaving = tenant.grant, tenant.leaving
     tenant.holdings, tenant.grant = holdings, ResourceGraph.unpack(holdings.graph)
     state.graph_is_stale = True
+    if tenant.shrinks and tenant.shrinks[0].token in holdings.applied:
+        tenant.leaving = Allocation()
+    else:
+        leaving = Allocation()
+    # The broker of a node that was given back signs off by itself.
     for node in before.nodes:
-        if node.name not in tenant.grant.vertices:
-            given = node.name in tenant.leaving.nodes
-            recovery.lose(state, node.name, "went back to the parent", expected=given)
+        if node.name not in tenant.grant.vertices and node.name not in leaving.nodes:
+            recovery.lose(state, node.name, "was lost by the parent")
+    if holdings.horizon != state.dispatcher.horizon:
+        state.dispatcher.horizon = holdings.horizon
+        for attempt in state.attempts.values():
+            if attempt.tenancy and attempt.run and not attempt.job.template.indexes:
+                grants.revise(state, attempt)
+
+
+def on_reply(state: State, plea: Plea, refusal: str | None, holdings: Holdings) -> None:
+    tenant = state.tenant
+    assert tenant
+    on_holdings(state, holdings)
+    if isinstance(plea, GiveBack):
+        _end_shrink(state, tenant.shrinks[0], refusal)
+    elif isinstance(plea, Grow) and refusal:
+        _end_wish(state, tenant.wishes[plea.token], refusal)
+    elif isinstance(plea, Grow):
+        wish = tenant.wishes[plea.token]
+        wish.granted_at = state.now
+        wish.arriving = tuple(n.name for n in tenant.grant.nodes if not _is_usable(state, n.name))
+        if wish.arriving:
+            state.at(state.now + JOIN_SECONDS, lambda: None)
+
+
+def advance(state: State) -> None:
+    """Move every change on as far as it can go now."""
+    tenant = state.tenant
+    assert tenant
+    for wish in list(tenant.wishes.values()):
+        if wish.granted_at is not None:
+            _await_brokers(state, wish, wish.granted_at + JOIN_SECONDS)
+    while tenant.shrinks and tenant.shrinks[0].surplus is None:
+        _begin_shrink(state, tenant.shrinks[0])
+    if tenant.shrinks and not tenant.shrinks[0].drained:
+        _drain(state, tenant.shrinks[0])
 
 
 def has_joined(state: State) -> bool:
     """Whether all of the grant can be used."""
     assert state.tenant
-    return not state.graph_is_stale and all(
-        (member := state.members.get(node.name)) and member.present and member.on_record
-        for node in state.tenant.grant.nodes
-    )
+    nodes = state.tenant.grant.nodes
+    return not state.graph_is_stale and all(_is_usable(state, node.name) for node in nodes)
 
 
-def begin_shrink(state: State, shape: Shape, *, idle_only: bool = False) -> Allocation | None:
-    """Choose what to give back and start nothing more on it. It is free once nothing drains."""
-    tenant = state.tenant
-    assert tenant and not tenant.leaving
-    surplus = state.dispatcher.choose_surplus(shape, tenant.own_node, idle_only)
-    if surplus:
-        tenant.leaving = surplus
-        recall_standby(state)
-        members.update_graph(state)
-    return surplus
-
-
-def force_shrink(state: State, leaving: Allocation) -> None:
-    if state.tenant and state.tenant.leaving is leaving:
-        for run in list(state.draining):
-            if run.owner.run is run:
-                end_attempt(state, run.owner, Verdict(INTERRUPTED, "its resources were given back"))
-
-
-def end_shrink(state: State) -> None:
-    """The parent has taken the resources, or the shrink is off."""
+def is_at_rest(state: State) -> bool:
+    """Whether no change is under way that could let a waiting job run."""
     assert state.tenant
-    state.tenant.leaving = Allocation()
-    state.graph_is_stale = True
+    return has_joined(state) and not (state.tenant.wishes or state.tenant.shrinks)
 
 
-# An elastic child's own decisions
+def _is_usable(state: State, node: str) -> bool:
+    member = state.members.get(node)
+    return member is not None and member.present and member.on_record
 
 
-def wants_more(state: State) -> bool:
+# Growing
+
+
+def ask(state: State, grow: Grow) -> Wish:
     tenant = state.tenant
-    if not (tenant and (limits := tenant.elasticity)) or state.stopping or not state.open:
-        return False
-    if limits.units >= limits.maximum or limits.recalled_to is not None:
-        return False
-    job = state.dispatcher.blocked()
-    if job is None:
-        return False
-    shape, graph = job.demand.shape, state.dispatcher.graph
-    if state.dispatcher.refusal(shape._replace(tasks=1, nodes=None, cores_per_task=1)):
-        return False  # it lacks something that more of the same would not bring
-    cores = shape.tasks * shape.cores_per_task
-    if (shape.io or shape.pools) and state.dispatcher.usage()["free"][CORE] >= cores:
-        return False
-    on_the_way = sum(len(n.cores) for n in tenant.grant.nodes if n.name not in graph.vertices)
-    return state.dispatcher.waiting * cores > on_the_way
+    assert tenant
+    if grow.token not in tenant.wishes:
+        tenant.wishes[grow.token] = Wish(grow)
+        tenant.outbox.append(grow._replace(version=tenant.holdings.version))
+    return tenant.wishes[grow.token]
 
 
-def units(unit: Shape, count: int) -> Shape:
-    return unit._replace(tasks=unit.tasks * count, nodes=unit.nodes and count)
+def withdraw(state: State, wish: Wish) -> None:
+    """The wish may be granted all the same, if the parent has already decided."""
+    if state.tenant and not (wish.done or wish.withdrawn) and wish.granted_at is None:
+        wish.withdrawn = True
+        state.tenant.outbox.append(Withdraw(wish.grow.token))
 
 
-def recalled(state: State) -> Shape | None:
-    limits = state.tenant.elasticity if state.tenant else None
-    if not limits or limits.recalled_to is None or limits.units <= limits.recalled_to:
-        return None
-    return units(Shape._make(limits.unit), limits.units - limits.recalled_to)
+def _await_brokers(state: State, wish: Wish, deadline: float) -> None:
+    assert state.tenant
+    missing = [node for node in wish.arriving if not _is_usable(state, node)]
+    if not missing:
+        _end_wish(state, wish, None)
+    elif state.now >= deadline or any(n not in state.tenant.grant.vertices for n in missing):
+        _end_wish(state, wish, f"the broker on {missing[0]} did not start; see this child's logs")
 
 
-def begin_recall(state: State) -> Allocation | None:
-    """Start giving back what the parent has recalled, by force if it does not drain in time."""
-    shape = recalled(state)
-    surplus = begin_shrink(state, shape) if shape else None
-    if surplus:
-        state.at(state.now + state.settings.grace_seconds, partial(force_shrink, state, surplus))
-    return surplus
+def _end_wish(state: State, wish: Wish, denial: str | None) -> None:
+    assert state.tenant
+    del state.tenant.wishes[wish.grow.token]
+    wish.done, wish.denial = True, denial
+    if denial is None:
+        state.record("grown", f"to {grants.describe(everything(state.tenant.grant))}")
+    elif not (wish.withdrawn and wish.grow.automatic):
+        state.record("grow-denied", denial)
 
 
-def idle_units(state: State) -> int:
-    """How many units above the minimum nothing runs on or waits for."""
+# Shrinking
+
+
+def give_back(state: State, shrink: Shrink) -> Shrink:
+    assert state.tenant
+    for earlier in state.tenant.shrinks:
+        if earlier.token == shrink.token:
+            return earlier
+    state.tenant.shrinks.append(shrink)
+    state.at(state.now, lambda: None)
+    return shrink
+
+
+def call_off(state: State, shrink: Shrink) -> None:
+    """Once it has drained it is too late, as the resources may be another job's by now."""
+    if not (shrink.done or shrink.drained):
+        _end_shrink(state, shrink, "it was called off")
+
+
+def _begin_shrink(state: State, shrink: Shrink) -> None:
+    """Choose what to give back, and start nothing more on it."""
     tenant = state.tenant
-    if not (tenant and (limits := tenant.elasticity)) or state.dispatcher.blocked():
-        return 0
-    unit = Shape._make(limits.unit)
-    count = limits.units - limits.minimum
-    while count > 0 and not state.dispatcher.choose_surplus(
-        units(unit, count), tenant.own_node, True
-    ):
-        count -= 1
-    return max(count, 0)
+    assert tenant
+    if shrink.token in tenant.holdings.applied:  # at an earlier leader's request
+        _end_shrink(state, shrink, None)
+        return
+    if shrink.shape == NOTHING:
+        shrink.surplus = Allocation()
+        return
+    if state.graph_is_stale:
+        members.update_graph(state)
+    surplus = state.dispatcher.choose_surplus(shrink.shape, tenant.own_node, shrink.idle_only)
+    if surplus is None:
+        refusal = "the child does not have that much to spare; it keeps a core on its first node"
+        _end_shrink(state, shrink, refusal)
+        return
+    shrink.surplus = tenant.leaving = surplus
+    recall_standby(state)
+    members.update_graph(state)
 
 
-def fits_at_maximum(state: State, shape: Shape) -> bool:
-    """Whether growing could make room for a job that is too large for the present grant."""
+def _drain(state: State, shrink: Shrink) -> None:
     tenant = state.tenant
-    if not (tenant and (limits := tenant.elasticity)):
-        return False
-    unit = Shape._make(limits.unit)
-    task_cores = shape.cores_per_task if unit.nodes else 1  # tasks may add up on one node
-    one_task = shape._replace(tasks=1, nodes=None, cores_per_task=task_cores)
-    unit_cores = len(tenant.grant.vertices[tenant.own_node].cores) if unit.nodes else 0
-    most_cores = limits.maximum * (unit_cores or unit.cores_per_task)
-    return (
-        not state.dispatcher.refusal(one_task)
-        and shape.tasks * shape.cores_per_task <= most_cores
-        and (shape.nodes or 1) <= limits.maximum
-    )
+    assert tenant and shrink.surplus is not None
+    runs = [run for run in state.draining if run.owner.run is run]
+    if runs and not _excess(state, [], shrink.surplus):
+        runs = []  # enough of those that share a pool have ended
+    if shrink.force:
+        for run in reversed(runs):
+            dying = [each.allocation for each in runs if each.owner.doomed]
+            excess = _excess(state, dying, shrink.surplus)
+            if not run.owner.doomed and excess - run.allocation != excess:
+                end_attempt(state, run.owner, Verdict(INTERRUPTED, "its resources were given back"))
+    # What a node holds but this leader does not know of may be using anything.
+    if runs or any(member.present and member.strays for member in state.members.values()):
+        return
+    shrink.drained = True
+    plea = GiveBack(shrink.token, shrink.surplus.pack(), shrink.seconds, tenant.holdings.term)
+    # The results of a node that is about to go must not exist on that node alone.
+    state.record("shrinking", grants.describe(shrink.surplus, shrink.seconds))
+    state.changes.once_synced.append(partial(tenant.outbox.append, plea))
+    state.changes.urgent = True
+
+
+def _excess(state: State, dying: list[Allocation], surplus: Allocation) -> Allocation:
+    """The part of the surplus that is still in use."""
+    assert state.tenant
+    in_use = sum((run.allocation for run in state.draining if run.owner.run is run), Allocation())
+    excess = in_use - sum(dying, Allocation()) - (everything(state.tenant.grant) - surplus)
+    return excess - (excess - surplus)
+
+
+def _end_shrink(state: State, shrink: Shrink, refusal: str | None) -> None:
+    tenant = state.tenant
+    assert tenant
+    tenant.shrinks.remove(shrink)
+    shrink.done, shrink.refusal = True, refusal
+    if shrink.surplus is not None:
+        tenant.leaving = Allocation()
+        state.graph_is_stale = True
+        if refusal is None:
+            state.record("shrunk", f"to {grants.describe(everything(tenant.grant))}")

@@ -5,8 +5,8 @@ import signal
 from collections.abc import Mapping
 from functools import lru_cache
 
+from nestor.broker.core.elasticity import fits_at_maximum
 from nestor.broker.core.state import State
-from nestor.broker.core.tenant import fits_at_maximum
 from nestor.broker.handlers.call import check
 from nestor.kvs.submissions import CheckedSpec
 from nestor.protocol import limits

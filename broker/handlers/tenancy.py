@@ -2,21 +2,23 @@
 
 import asyncio
 import contextlib
+import math
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from nestor.broker.core import grants
-from nestor.broker.core.model import Attempt, GrowRequest
+from nestor.broker.core import grants, growing, tenant
+from nestor.broker.core.model import Attempt
 from nestor.broker.core.state import State
+from nestor.broker.core.tenancies import Shrink
 from nestor.broker.handlers.call import Call, check
 from nestor.broker.handlers.specs import check_shape
 from nestor.broker.leader import Leader
-from nestor.broker.parent_link import ParentLink
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.holdings import Holdings
+from nestor.protocol.holdings import NOTHING, GiveBack, Grow, Holdings
 from nestor.protocol.ids import parse_id
 from nestor.protocol.shape import Shape
-from nestor.resources.allocation import Allocation
+
+Answer = tuple[str | None, Holdings]  # the reason for a no, and what the attempt then holds
 
 
 async def await_child(call: Call, job: int, timeout: float | None = None) -> None:
@@ -33,79 +35,56 @@ async def attempt_of(call: Call, job: str) -> int:
     return _running(call.leader.state, job).id
 
 
-async def holdings(call: Call, attempt: int, after: int = 0) -> Holdings:
-    """What an attempt holds, once that is synced and newer than version `after`."""
-    state = call.leader.state
-    running = _find(state, attempt)
-    tenancy = grants.tenancy_of(state, running)
-    await call.leader.until(
-        lambda: running.run is None or after < tenancy.version == tenancy.synced_version
-    )
-    return grants.holdings(state, _find(state, attempt))
+async def holdings(
+    call: Call, attempt: int, after: int = 0, timeout: float | None = None
+) -> Holdings | None:
+    """What an attempt holds, once that is newer than version `after`; None if time runs out."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(timeout):
+            return await settled_holdings(call.leader, attempt, after)
+    return None
 
 
 async def acknowledge(call: Call, attempt: int, version: int) -> None:
     grants.acknowledge(call.leader.state, _find(call.leader.state, attempt), version)
-    await call.leader.commit()
+    await settled_holdings(call.leader, attempt)
+
+
+async def move_in(call: Call, attempt: int) -> Holdings:
+    grants.move_in(call.leader.state, _find(call.leader.state, attempt))
+    return await settled_holdings(call.leader, attempt)
 
 
 async def grant_more(
-    call: Call, attempt: int, token: bytes, shape: Any, seconds: float, timeout: float | None
-) -> tuple[str | None, Holdings]:
-    """The reason if the request is denied, and what the attempt then holds."""
-    leader = call.leader
-    running = _find(leader.state, attempt)
-    request = grants.ask_to_grow(leader.state, running, token, _change(shape, seconds), seconds)
-    try:
-        async with asyncio.timeout(timeout):
-            await _await_consent(leader, request)
-    except TimeoutError:
-        pass
-    finally:
-        if not (request.granted or request.denial):
-            why = leader.state.dispatcher.explain(request, leader.now()).reason
-            grants.withdraw(leader.state, running, f"it was not granted in time: {why}")
-            leader.wake()
-    return request.denial, await holdings(call, attempt)
+    call: Call,
+    attempt: int,
+    token: bytes,
+    shape: Any,
+    seconds: float,
+    timeout: float | None,
+    automatic: bool,
+    version: int | None,
+) -> Answer:
+    plea = Grow(token, _change(shape, seconds), seconds, timeout, automatic, version)
+    denial = await _decide(call.leader, _find(call.leader.state, attempt), plea)
+    return denial, await settled_holdings(call.leader, attempt)
 
 
-async def _await_consent(leader: Leader, request: GrowRequest) -> None:
-    state, parent = leader.state, leader.lifecycle.parent
-
-    def is_decided() -> object:
-        return request.granted or request.denial
-
-    leader.wake()
-    await asyncio.sleep(0)  # the scheduler's turn
-    if is_decided():
-        return
-    lack = grants.lack(state, request)
-    denial = None
-    if parent and (lack or state.dispatcher.blocked() is request):
-        denial = await parent.grow(request.demand.shape, request.seconds, unless=is_decided)
-        lack = (not is_decided() and grants.lack(state, request)) or None
-    if lack:
-        leader.now()
-        grants.withdraw(state, request.attempt, denial or f"the parent can never give that: {lack}")
-        leader.wake()
-    await leader.until(is_decided)
-
-
-async def withdraw(call: Call, attempt: int) -> None:
-    grants.withdraw(call.leader.state, _find(call.leader.state, attempt), "it is no longer needed")
-    call.leader.wake()
+async def withdraw(call: Call, attempt: int, token: bytes) -> Answer:
+    state = call.leader.state
+    growing.withdraw(state, _find(state, attempt), token, "it is no longer needed")
+    return None, await settled_holdings(call.leader, attempt)
 
 
 async def take_back(
-    call: Call, attempt: int, token: bytes, allocation: Any, seconds: float
-) -> Holdings:
-    state = call.leader.state
-    running = _find(state, attempt)
-    grants.take_back(state, running, token, Allocation.unpack(allocation), seconds)
-    tenancy = grants.tenancy_of(state, running)
-    call.leader.wake()
-    await call.leader.until(lambda: running.doomed or running.run is None or not tenancy.dismissed)
-    return await holdings(call, attempt)
+    call: Call, attempt: int, token: bytes, allocation: Any, seconds: float, term: int
+) -> Answer:
+    leader = call.leader
+    running = _find(leader.state, attempt)
+    refusal = grants.take_back(leader.state, running, GiveBack(token, allocation, seconds, term))
+    leader.wake()
+    await leader.until(lambda: grants.has_taken_back(running))
+    return refusal, await settled_holdings(leader, attempt)
 
 
 async def out_of_time(call: Call, attempt: int) -> None:
@@ -120,30 +99,83 @@ async def grow(
     call: Call, shape: Any, seconds: float = 0, timeout: float | None = None, job: str | None = None
 ) -> str | None:
     """None once the resources are usable, else why they were denied."""
-    if job is None:
-        return await _parent(call).grow(_change(shape, seconds), seconds, timeout, _token(call))
-    attempt = _running(call.leader.state, job).id
-    denial, _ = await grant_more(call, attempt, _token(call), shape, seconds, timeout)
-    return denial
+    leader, state = call.leader, call.leader.state
+    if timeout is not None and not timeout >= 0:
+        raise RefusedError("a timeout cannot be negative; leave it out to wait for good")
+    timeout = None if timeout == math.inf else timeout
+    plea = Grow(_token(call), _change(shape, seconds), seconds, timeout)
+    if job is not None:
+        running = _resizable(state, job)
+        denial = await _decide(leader, running, plea)
+        await leader.until(lambda: grants.is_settled(running))
+        return denial
+    _require_parent(state)
+    wish = tenant.ask(state, plea)
+    await _see_through(leader, lambda: wish.done, lambda: tenant.withdraw(state, wish))
+    return wish.denial
 
 
 async def shrink(
     call: Call, shape: Any, seconds: float = 0, force: bool = False, job: str | None = None
 ) -> None:
-    leader, change = call.leader, _change(shape, seconds)
-    if job is None:
-        await _parent(call).shrink(change, seconds, force=force)
+    leader, state, change = call.leader, call.leader.state, _change(shape, seconds)
+    if job is not None:
+        await _shrink_job(call, _resizable(state, job), change, seconds, force)
         return
-    running = _running(leader.state, job)
-    if running.job.template.spec.child:
-        raise RefusedError(f"a child chooses what it gives back; use `nestor --in {job} shrink`")
-    if seconds:
-        grants.take_back(leader.state, running, _token(call), Allocation(), seconds)
-    if change != grants.NOTHING:
-        grants.propose_shrink(leader.state, running, change)
+    _require_parent(state)
+    giving = tenant.give_back(state, Shrink(_token(call), change, seconds, force))
+    await _see_through(leader, lambda: giving.done, lambda: tenant.call_off(state, giving))
+    if giving.refusal:
+        raise RefusedError(giving.refusal)
+
+
+async def _shrink_job(
+    call: Call, attempt: Attempt, shape: Shape, seconds: float, force: bool
+) -> None:
+    leader, job = call.leader, attempt.job
+    if job.template.spec.child:
+        raise RefusedError(f"a child chooses what it gives back; use `nestor --in {job.id} shrink`")
+    if force:
+        raise RefusedError(f"job {job.id} is not a child and has to agree; leave out --force")
+    grants.propose_shrink(leader.state, attempt, _token(call), shape, seconds)
+    tenancy = grants.tenancy_of(leader.state, attempt)
     await leader.commit()
-    tenancy = running.tenancy
-    await leader.until(lambda: not (running.run and tenancy and tenancy.leaving))
+    await leader.until(
+        lambda: attempt.run is None or (not tenancy.leaving and grants.has_taken_back(attempt))
+    )
+
+
+async def _decide(leader: Leader, attempt: Attempt, plea: Grow) -> str | None:
+    request = growing.ask(leader.state, attempt, plea)
+    await _see_through(
+        leader,
+        lambda: request.decided,
+        lambda: grants.deny(leader.state, request, "it was given up"),
+    )
+    return request.denial
+
+
+async def _see_through(
+    leader: Leader, is_done: Callable[[], bool], give_up: Callable[[], None]
+) -> None:
+    """Wait for a change, which lapses if its client goes. Its events are synced on return."""
+    leader.wake()
+    try:
+        await leader.until(is_done)
+    except asyncio.CancelledError:
+        leader.now()
+        give_up()
+        leader.wake()
+        raise
+    await leader.commit()
+
+
+async def settled_holdings(leader: Leader, attempt: int, after: int = 0) -> Holdings:
+    running = _find(leader.state, attempt)
+    grants.tenancy_of(leader.state, running)
+    leader.wake()
+    await leader.until(lambda: grants.is_settled(running, after))
+    return grants.holdings(leader.state, _find(leader.state, attempt))
 
 
 def _token(call: Call) -> bytes:
@@ -153,16 +185,24 @@ def _token(call: Call) -> bytes:
 def _change(fields: Any, seconds: float) -> Shape:
     shape: Shape = check(Shape, fields)
     check_shape(shape, least_tasks=0)
-    if not 0 <= seconds < 2**62 or (shape == grants.NOTHING and not seconds):
+    amounts = (shape.gpus_per_task, shape.gpus_per_node, shape.memory_per_task)
+    asks = (*amounts, shape.memory_per_node, *(amount for _, amount in (*shape.io, *shape.pools)))
+    shape = shape if shape.tasks or any(asks) else NOTHING
+    if not 0 <= seconds < 2**62 or (shape == NOTHING and not seconds):
         raise RefusedError("say what to change: nodes, tasks, GPUs, a pool, bandwidth or time")
     return shape
 
 
-def _parent(call: Call) -> ParentLink:
-    parent = call.leader.lifecycle.parent
-    if parent is None:
-        raise RefusedError("a root has no parent to ask; name a child with --in")
-    return parent
+def _require_parent(state: State) -> None:
+    if state.tenant is None:
+        raise RefusedError("a root has no parent to ask; name a job, or add nodes with `join`")
+
+
+def _resizable(state: State, text: str) -> Attempt:
+    attempt = _running(state, text)
+    if attempt.job.template.indexes:
+        raise RefusedError("the elements of an array keep their size; submit a job of its own")
+    return attempt
 
 
 def _running(state: State, text: str) -> Attempt:
@@ -170,9 +210,10 @@ def _running(state: State, text: str) -> Attempt:
     if job := state.jobs.get(target.job):
         indexes = job.template.indexes
         position = indexes.position(target.index or 0) if indexes else 0
-        if position in job.progress.attempts:
-            return _find(state, job.progress.attempts[position].id)
-    raise RefusedError(f"job {text} is not running")
+        attempt = job.progress.attempts.get(position) if position is not None else None
+        if attempt and attempt.run:
+            return attempt
+    raise RefusedError(f"job {text} is not running; `nestor status` lists those that are")
 
 
 def _find(state: State, attempt: int) -> Attempt:
@@ -183,6 +224,6 @@ def _find(state: State, attempt: int) -> Attempt:
 
 
 FUNCTIONS: list[Callable[..., Awaitable[Any]]] = [
-    *(await_child, attempt_of, holdings, acknowledge, grant_more, withdraw, take_back),
+    *(await_child, attempt_of, holdings, acknowledge, move_in, grant_more, withdraw, take_back),
     *(out_of_time, grow, shrink),
 ]

@@ -20,6 +20,7 @@ from nestor.resources.graph import ResourceGraph, Vertex
 
 if TYPE_CHECKING:
     from nestor.broker.leader import Leader
+    from nestor.kvs.store import Store
 
 _CLIENT_LEASE_SECONDS = 5.0  # at least: a remote client pings once a second, whatever the lease
 
@@ -32,13 +33,15 @@ class _Session:
     vertex: Vertex
     port: Port
     route: bytes  # the child of ours that its packets last came through
+    store: "Store"
     has_reported: bool = False
     clients: "dict[int, _RelayedClient]" = field(default_factory=dict)
 
     def send(self, kind: Kind, body: Any = None) -> None:
         broker = self.broker
         broker.sent += 1
-        self.port.post(self.route, Packet(kind, broker.id, broker.session, broker.sent, body))
+        packet = Packet(kind, broker.id, broker.session, broker.sent, body, self.store.version)
+        self.port.post(self.route, packet)
 
 
 class _RelayedClient(NamedTuple):
@@ -134,7 +137,9 @@ class Hub:
             return
         self._end_session(broker, self._leader.settings.lease_seconds)
         (vertex,) = ResourceGraph.unpack(hello.resources).nodes
-        self._sessions[broker.node] = _Session(broker, vertex, self._port, route)
+        self._sessions[broker.node] = _Session(
+            broker, vertex, self._port, route, self._leader.store
+        )
         parent = broker.parent
         welcome = Welcome(
             parent.hello.address if parent else None, hello.sent_at, self._leader.now()

@@ -31,6 +31,9 @@ class Kind(IntEnum):
     RESET = 13  # this session is over; say Hello again
     DISMISS = 14  # exit
     NUDGE = 15  # from a parent that has moved: ping now, so that the new route is learnt
+    # Between a follower and the follower above it, outside any session; the asker repeats:
+    ASK = 16  # a packed request to the store
+    ANSWER = 17  # its packed reply
 
 
 class Packet(NamedTuple):
@@ -39,6 +42,7 @@ class Packet(NamedTuple):
     session: int = 0
     sequence: int = 0
     body: Any = None
+    store_version: int = 0  # going down: the node's reads must be no older than this
 
 
 class Hello(NamedTuple):

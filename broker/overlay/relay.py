@@ -1,15 +1,23 @@
 """A follower's part in the tree: passing on the packets of the brokers below it."""
 
 from collections.abc import Callable
+from functools import partial
 
 from nestor.broker.overlay.packets import Kind, Packet
 from nestor.broker.overlay.sockets import Network, Port
 
 
 class Relay:
-    def __init__(self, network: Network, host: str, pass_up: Callable[[Packet], None]) -> None:
+    def __init__(
+        self,
+        network: Network,
+        host: str,
+        pass_up: Callable[[Packet], None],
+        on_ask: Callable[[Callable[[bytes], None], bytes], None],
+    ) -> None:
         self._port = Port(network, host, self._on_packets)
         self._pass_up = pass_up
+        self._on_ask = on_ask
         self._routes: dict[int, bytes] = {}  # for each descendant, the child it was last heard by
         self.address = self._port.address
 
@@ -26,6 +34,11 @@ class Relay:
 
     def _on_packets(self, route: bytes, packets: list[Packet]) -> None:
         for packet in packets:
-            if packet.kind != Kind.HELLO:  # meant for a leader that once had this address
+            if packet.kind == Kind.ASK:
+                self._on_ask(partial(self._answer, route), packet.body)
+            elif packet.kind != Kind.HELLO:  # meant for a leader that once had this address
                 self._routes[packet.broker] = route
                 self._pass_up(packet)
+
+    def _answer(self, route: bytes, payload: bytes) -> None:
+        self._port.post(route, Packet(Kind.ANSWER, body=payload))

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from nestor.broker.overlay.keys import Keys
@@ -11,6 +12,7 @@ from nestor.broker.overlay.sockets import Link, Network
 from nestor.protocol.settings import Settings
 from nestor.resources.graph import ResourceGraph, Vertex
 
+OWN_CLIENT = -1  # the follower itself, among its local clients
 _CLOCK_DRIFT = 1e-4  # the most that two hosts' clocks are taken to differ in speed
 
 
@@ -22,6 +24,8 @@ class Listener(Protocol):
     def on_session_ended(self) -> None: ...
 
     def on_packet(self, packet: Packet) -> None: ...
+
+    def on_ask(self, answer: Callable[[bytes], None], payload: bytes) -> None: ...
 
 
 class Uplink:
@@ -37,7 +41,7 @@ class Uplink:
         self._settings = settings
         self._listener = listener
         self._network = Network(keys)
-        self._relay = Relay(self._network, host, self._post)
+        self._relay = Relay(self._network, host, self._post, listener.on_ask)
         resources = ResourceGraph([vertex]).pack()
         self._hello = Hello(vertex.name, token, self._relay.address, -math.inf, None, resources)
         self._leader_address: str | None = None
@@ -74,6 +78,13 @@ class Uplink:
             self._sent += 1
             self._post(Packet(kind, self._broker, self._session, self._sent, body))
 
+    def ask(self, payload: bytes) -> None:
+        """Send a request to the store of the broker above this one."""
+        if self._parent_address:
+            self._post(Packet(Kind.ASK, body=payload))
+        else:
+            self.send(Kind.REQUEST, (OWN_CLIENT, payload))
+
     def close(self) -> None:
         self._session = 0
         self._relay.close()
@@ -109,7 +120,7 @@ class Uplink:
             elif packet.kind == Kind.NUDGE:
                 self._ping()
                 self._relay.nudge()
-            elif packet.kind == Kind.NAME_TAKEN:
+            elif packet.kind in (Kind.NAME_TAKEN, Kind.ANSWER):
                 self._listener.on_packet(packet)
             elif packet.broker != self._broker:
                 self._relay.pass_down(packet)

@@ -32,6 +32,9 @@ class Follower:
     def on_session_ended(self):
         self.news.put_nowait("ended")
 
+    def on_ask(self, answer, payload):
+        answer(payload)
+
     def on_packet(self, packet):
         self.news.put_nowait(packet.body)
 
