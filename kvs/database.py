@@ -122,6 +122,7 @@ CREATE TABLE rounds (
     fence TEXT NOT NULL,
     count INTEGER NOT NULL,
     arrived INTEGER NOT NULL DEFAULT 0,
+    size_bytes INTEGER NOT NULL DEFAULT 0,  -- of the writes that wait for it
     version INTEGER  -- at which it passed
 );
 CREATE UNIQUE INDEX open_rounds ON rounds (fence) WHERE version IS NULL;

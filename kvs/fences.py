@@ -9,7 +9,7 @@ import sqlite3
 from typing import NamedTuple
 
 from nestor.kvs.commits import Writer
-from nestor.kvs.keys import Arrival, fence_key
+from nestor.kvs.keys import Arrival, check_total, fence_key
 from nestor.protocol import limits
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.wire import pack, unpack
@@ -19,6 +19,7 @@ class _Round(NamedTuple):
     id: int
     parties: int
     arrived: int
+    size_bytes: int
     version: int | None
 
 
@@ -34,13 +35,7 @@ def arrive(writer: Writer, fence: str, count: int, arrival: Arrival) -> int | No
             f"fence {fence!r:.60} is for {joined.parties} parties, not {count}; "
             "give every party the same count, or use another name"
         )
-    is_open = joined.version is None
-    if earlier and is_open:
-        database.execute(
-            "UPDATE arrivals SET writes = NULL WHERE fence = ? AND party = ? AND round = ?",
-            (fence, arrival.party, joined.id),
-        )
-    writes = pack(arrival.writes) if is_open and arrival.writes else None
+    writes = _stage(database, fence, joined, arrival) if joined.version is None else None
     database.execute(
         "INSERT INTO arrivals (ticket, round, fence, party, attempt, writes) VALUES (?,?,?,?,?,?)",
         (arrival.ticket, joined.id, fence, arrival.party, arrival.attempt, writes),
@@ -49,6 +44,23 @@ def arrive(writer: Writer, fence: str, count: int, arrival: Arrival) -> int | No
         return joined.version
     database.execute("UPDATE rounds SET arrived = arrived + 1 WHERE id = ?", (joined.id,))
     return _pass(writer, fence, joined.id) if joined.arrived + 1 == count else None
+
+
+def _stage(
+    database: sqlite3.Connection, fence: str, joined: _Round, arrival: Arrival
+) -> bytes | None:
+    """Make room for the arrival's writes, in place of any that its party brought before."""
+    own, values = "fence = ? AND party = ? AND round = ?", (fence, arrival.party, joined.id)
+    query = f"SELECT total(length(writes)) FROM arrivals WHERE {own}"
+    (replaced_bytes,) = database.execute(query, values).fetchone()
+    writes = pack(arrival.writes) if arrival.writes else None
+    size_bytes = joined.size_bytes - int(replaced_bytes) + len(writes or b"")
+    if joined.arrived:
+        check_total(size_bytes)
+    if replaced_bytes:
+        database.execute(f"UPDATE arrivals SET writes = NULL WHERE {own}", values)
+    database.execute("UPDATE rounds SET size_bytes = ? WHERE id = ?", (size_bytes, joined.id))
+    return writes
 
 
 def give_up(database: sqlite3.Connection, ticket: bytes) -> tuple[int | None, int]:
@@ -61,15 +73,19 @@ def give_up(database: sqlite3.Connection, ticket: bytes) -> tuple[int | None, in
         return None, 0
     if joined.version is None:
         database.execute("UPDATE arrivals SET gave_up = 1 WHERE ticket = ?", (ticket,))
-        nameless = "DELETE FROM arrivals WHERE ticket = ? AND party IS NULL"
-        if database.execute(nameless, (ticket,)).rowcount:
-            database.execute("UPDATE rounds SET arrived = arrived - 1 WHERE id = ?", (joined.id,))
+        nameless, values = "FROM arrivals WHERE ticket = ? AND party IS NULL", (ticket,)
+        if row := database.execute(f"SELECT length(writes) {nameless}", values).fetchone():
+            database.execute(f"DELETE {nameless}", values)
+            database.execute(
+                "UPDATE rounds SET arrived = arrived - 1, size_bytes = size_bytes - ? WHERE id = ?",
+                (row[0] or 0, joined.id),
+            )
             database.execute("DELETE FROM rounds WHERE id = ? AND arrived = 0", (joined.id,))
     return joined.version, joined.arrived
 
 
 def _round(database: sqlite3.Connection, condition: str, *values: object) -> _Round | None:
-    query = f"SELECT id, count, arrived, version FROM rounds WHERE {condition}"
+    query = f"SELECT id, count, arrived, size_bytes, version FROM rounds WHERE {condition}"
     row = database.execute(query, values).fetchone()
     return _Round(*row) if row else None
 
@@ -82,7 +98,7 @@ def _open_round(database: sqlite3.Connection, fence: str, count: int) -> _Round:
     if found := _round(database, "fence = ? AND version IS NULL", fence):
         return found
     cursor = database.execute("INSERT INTO rounds (fence, count) VALUES (?, ?)", (fence, count))
-    return _Round(cursor.lastrowid or 0, count, 0, None)
+    return _Round(cursor.lastrowid or 0, count, 0, 0, None)
 
 
 def _earlier_round(database: sqlite3.Connection, fence: str, arrival: Arrival) -> _Round | None:

@@ -56,7 +56,7 @@ def check_total(size_bytes: int) -> None:
     if size_bytes > limits.TRANSACTION_BYTES:
         raise RefusedError(
             f"these writes are over the limit of {limits.TRANSACTION_BYTES // 2**20} MiB "
-            "for one transaction; make several"
+            "for one commit; make several, or keep large data in files"
         )
 
 

@@ -132,6 +132,10 @@ def _read_local(payload: bytes) -> Request | None:
         is_local = request.version == VERSION and types == _LOCAL_OPERATIONS.get(request.operation)
     except (ValueError, TypeError, AttributeError):
         return None
-    if not is_local or any(type(a) is not bytes for a in request.arguments.get("arrivals", ())):
-        return None
-    return request
+    return request if is_local and _can_combine(request.arguments) else None
+
+
+def _can_combine(arguments: dict[str, Any]) -> bool:
+    """False if the leader would refuse it, and with it the requests of other clients."""
+    arrivals = arguments.get("arrivals", ())
+    return arguments.get("key", "").isprintable() and all(type(each) is bytes for each in arrivals)
