@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from nestor.broker.handlers.call import Call, check
+from nestor.broker.leader import Leader
 from nestor.kvs import keyspace
 from nestor.kvs.keys import (
     Arrival,
@@ -21,7 +22,17 @@ from nestor.kvs.keys import (
 from nestor.kvs.mirror import Update
 from nestor.kvs.store import Admission, Store
 from nestor.protocol.errors import RefusedError
+from nestor.protocol.requests import Request
 from nestor.protocol.wire import unpack
+
+
+def get_at_once(leader: Leader, request: Request) -> Stored | None:
+    """A `kvs_get` that memory can answer, without the task that would triple its cost."""
+    key = request.arguments.get("key")
+    if type(key) is not str or not (stored := leader.store.mirror.get(key)):
+        return None
+    leader.store.requests += 1
+    return stored
 
 
 async def kvs_get(call: Call, key: str) -> Stored:
