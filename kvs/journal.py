@@ -91,8 +91,11 @@ class Journal:
         """
         if action not in self._groups:
             items, futures = self._groups[action] = ([], [])
-            whole = self._queue(lambda database: action(database, items), then)
-            whole.add_done_callback(partial(_share_out, futures))
+            whole = self._queue(
+                lambda database: action(database, items),
+                lambda result: _share_out(futures, then(result)),
+            )
+            whole.add_done_callback(partial(_share_failure, futures))
         items, futures = self._groups[action]
         items.append(item)
         futures.append(self._loop.create_future())
@@ -194,10 +197,12 @@ class Journal:
         self.commit_within(RETRY_SECONDS)
 
 
-def _share_out(
-    futures: "list[asyncio.Future[Any]]", whole: "asyncio.Future[Sequence[Any]]"
-) -> None:
-    outcomes = [whole.exception()] * len(futures) if whole.exception() else whole.result()
+def _share_failure(futures: "list[asyncio.Future[Any]]", whole: "asyncio.Future[None]") -> None:
+    if failure := whole.exception():
+        _share_out(futures, [failure] * len(futures))
+
+
+def _share_out(futures: "list[asyncio.Future[Any]]", outcomes: Sequence[Any]) -> None:
     for future, outcome in zip(futures, outcomes, strict=True):
         if future.done():
             continue
