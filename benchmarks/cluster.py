@@ -132,6 +132,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="one short round of each")
     parser.add_argument("--in-allocation", nargs=2, type=int, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every broker compiles its source anew
     if arguments.in_allocation:
         print(json.dumps(in_allocation(*arguments.in_allocation)))
         return

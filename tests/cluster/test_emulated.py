@@ -58,11 +58,8 @@ def test_tasks_reach_the_leader_through_their_own_broker(client):
     assert [status.state for status in client.wait(*submitted)] == ["completed"] * 5
 
 
-def test_input_and_output_larger_than_a_batch_cross_the_tree(client, nestor, gate):
-    witness = Witness(gate)
-    holders = [client.submit(witness.command, nodes=1) for _ in NODES]
-    witness.await_starts(5)
-    next(job for job in holders if job.status().nodes == ["node4"]).cancel()
+def test_input_and_output_larger_than_a_batch_cross_the_tree(client, nestor):
+    client.drain(NODES[:-1])
     data = bytes(range(256)) * 20_000
     assert nestor("run", "cat", input=data, text=False).stdout == data
 

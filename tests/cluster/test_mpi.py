@@ -45,6 +45,17 @@ def test_open_mpi_runs_under_its_own_mpirun_on_the_nodes_of_the_job(tmp_path):
     assert in_allocation(script, tmp_path) == ["size=6 sum=15", "size=4 sum=6", "node2", "node3"]
 
 
+def test_open_mpi_on_emulated_nodes(tmp_path):
+    require("mpirun.openmpi")
+    build_allreduce(tmp_path, "mpicc.openmpi")
+    script = """
+    nestor start --emulate --nodes 2 --cores 2 -- nestor run -N2 -n4 --once \
+      --env OMPI_MCA_btl=self,tcp --env OMPI_MCA_btl_tcp_if_include=lo mpirun.openmpi ./allreduce
+    """
+    # On the cluster, because Open MPI looks up the names of the nodes.
+    assert run_on_cluster(script, tmp_path, nodes=1, slurm=False).stdout == "size=4 sum=6\n"
+
+
 def test_open_mpi_stays_on_the_cores_of_the_job(nestor, gate):
     require("mpirun.openmpi")
     if len(os.sched_getaffinity(0)) < 2:
