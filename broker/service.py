@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from nestor.broker.core.ending import cancel
 from nestor.broker.handlers import find_handler
 from nestor.broker.handlers.call import Call
+from nestor.broker.handlers.kvs import get_at_once
 from nestor.broker.leader import Leader
 from nestor.broker.server import Connection
 from nestor.protocol import limits
@@ -54,6 +55,9 @@ class Service:
                 raise StoppedError("the instance has stopped")
             if len(session.requests) >= limits.REQUESTS_A_CLIENT:
                 raise RefusedError(f"over {limits.REQUESTS_A_CLIENT:,} requests are open at once")
+            if request.operation == "kvs_get" and (stored := get_at_once(self._leader, request)):
+                peer.send(pack_result(request_id, stored))
+                return
             answer = partial(find_handler(request.operation), Call(self._leader, request))
         except NestorError as error:
             peer.send(pack_error(request_id, error))

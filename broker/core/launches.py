@@ -1,6 +1,7 @@
 """The `Launch` orders of an attempt: its command, its variables and its seats."""
 
 import os
+from itertools import accumulate
 
 from nestor.broker.core.model import Attempt, Job
 from nestor.broker.core.state import State
@@ -16,6 +17,8 @@ from nestor.resources.graph import Core, Gpu, ResourceGraph
 
 CACHED_SEATS = 4096
 ENVIRONMENTS_A_NODE = 256
+# Emulated nodes share a hostname, so Open MPI's shared-memory files would collide.
+_EMULATED_MPI = {b"OMPI_MCA_btl": b"self,tcp", b"OMPI_MCA_btl_tcp_if_include": b"lo"}
 
 
 def send_launches(state: State, attempt: Attempt, nodes: tuple[str, ...]) -> None:
@@ -25,7 +28,7 @@ def send_launches(state: State, attempt: Attempt, nodes: tuple[str, ...]) -> Non
     allocation = attempt.run.allocation
     launch = describe(state, attempt)
     seats = _seats(state, allocation, attempt.job.demand.shape, attempt.is_one_process)
-    for node, seat in zip(allocation.nodes, seats, strict=True):
+    for node, seat in seats.items():
         if node in nodes:
             if spec.child:
                 send(state, attempt.job, node, _as_broker(state, attempt, launch, seat, node))
@@ -52,6 +55,8 @@ def describe(state: State, attempt: Attempt) -> Launch:
         script = StateDir(state.settings.state_dir).scripts / spec.script.hex()
         argv = (bytes(script), *argv[1:])
     variables = dict(spec.variables)
+    if state.settings.emulate and attempt.is_one_process:
+        variables = _EMULATED_MPI | variables
     variables[b"NESTOR_JOB_ID"] = b"%d" % (spec.origin or job.id)
     variables[b"NESTOR_ATTEMPT"] = b"%d" % attempt.tries.number
     values = {}
@@ -91,27 +96,33 @@ def describe(state: State, attempt: Attempt) -> Launch:
     )
 
 
-def _seats(state: State, allocation: Allocation, shape: Shape, once: bool) -> list[Seat]:
+def _seats(state: State, allocation: Allocation, shape: Shape, once: bool) -> dict[str, Seat]:
     key = (allocation, shape, once)
     if (seats := state.seats.get(key)) is None:
         if len(state.seats) >= CACHED_SEATS:
             state.seats.clear()
-        seats = state.seats[key] = _make_seats(state.dispatcher.graph, allocation, shape, once)
+        # A child is launched after a sync, and by then its resources may be draining.
+        graph = state.tenant.grant if state.tenant else state.dispatcher.graph
+        seats = state.seats[key] = _make_seats(graph, allocation, shape, once)
     return seats
 
 
 def _make_seats(
     graph: ResourceGraph, allocation: Allocation, shape: Shape, once: bool
-) -> list[Seat]:
+) -> dict[str, Seat]:
     layout = tuple((node, allocation.tasks_on(node)) for node in allocation.nodes)
     size = sum(tasks for _, tasks in layout)
     packed = allocation.pack()
-    seats: list[Seat] = []
-    first_rank = 0
-    for node, count in layout:
+    seats: dict[str, Seat] = {}
+    first_ranks = accumulate((tasks for _, tasks in layout), initial=0)
+    for node, first_rank in zip(allocation.nodes, first_ranks, strict=False):
+        if node not in graph.vertices:
+            continue  # lost since the attempt was placed
         cores = allocation.cores_on(graph, node)
         if once:
-            holdings = [] if seats else [(cores, allocation.gpus_on(graph, node))]
+            holdings = (
+                [] if node != allocation.nodes[0] else [(cores, allocation.gpus_on(graph, node))]
+            )
         else:
             holdings = allocation.task_resources(graph, shape, node)
         tasks = tuple(
@@ -119,8 +130,7 @@ def _make_seats(
             for local, (own, gpus) in enumerate(holdings)
         )
         shared = _task_variables(graph, node, cores, allocation.gpus_on(graph, node), 0, 0, size)
-        seats.append(Seat(packed, tasks, (_cpus(cores), shared), layout, first_rank, size))
-        first_rank += count
+        seats[node] = Seat(packed, tasks, (_cpus(cores), shared), layout, first_rank, size)
     return seats
 
 

@@ -97,7 +97,7 @@ class State:
         self.hungry: set[str] = set()  # nodes that may want more attempts standing by
         self.typical_seconds: dict[Demand, float] = {}
         self.last_standby: tuple[int, float] | None = None  # its rank in the queue
-        self.seats: dict[tuple[Allocation, Shape, bool], list[Seat]] = {}
+        self.seats: dict[tuple[Allocation, Shape, bool], dict[str, Seat]] = {}
 
         self.outbox: defaultdict[str, list[Order]] = defaultdict(list)
         self.changes = Changes()
