@@ -8,13 +8,13 @@ trace, while the core's changes, which describe what has already happened, are t
 import asyncio
 import sqlite3
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from nestor.kvs.database import storage_error
+from nestor.kvs.worker import Worker
 from nestor.protocol.errors import NestorError, StorageError
 
 T = TypeVar("T")
@@ -57,7 +57,7 @@ class Journal:
         self._check_owner = check_owner
         self._settled = settled
         self._loop = asyncio.get_running_loop()
-        self._thread = ThreadPoolExecutor(1, "journal")
+        self._thread = Worker()
         self._batches: list[Batch] = []
         self._writes: list[_Write] = []
         self._groups: dict[object, tuple[list[Any], list[asyncio.Future[Any]]]] = {}
@@ -108,7 +108,7 @@ class Journal:
     async def read(self, query: Callable[[sqlite3.Connection], T]) -> T:
         """Run `query` between two transactions, so that it sees only what is synced."""
         try:
-            return await self._loop.run_in_executor(self._thread, query, self._database)
+            return await self._thread.call(partial(query, self._database))
         except sqlite3.Error as error:
             raise storage_error(self._path, error) from error
 
@@ -132,7 +132,7 @@ class Journal:
             self._busy = True
             try:
                 if self._batches or any(write.action for write in writes):
-                    await self._loop.run_in_executor(self._thread, self._transact, writes)
+                    await self._thread.call(partial(self._transact, writes))
             except (sqlite3.Error, OSError) as error:
                 self._fail(writes, storage_error(self._path, error))
             else:
@@ -141,7 +141,7 @@ class Journal:
             self._settled()
 
     def close(self) -> None:
-        self._thread.shutdown()
+        self._thread.close()
         self._check_owner()  # closing folds the log into the database
         self._database.close()
 
