@@ -6,13 +6,17 @@ instead of suspending, so `finish` runs them to their end with no event loop.
 
 import threading
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator, Iterator
 from contextlib import suppress
-from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from nestor.api.connection import Deliver
 from nestor.protocol.requests import Reply
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop, Future
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -46,26 +50,44 @@ class LoopWaiter:
         import asyncio  # slow to import, and a blocking client never needs it
 
         self._asyncio = asyncio
+        self._inbox: _Inbox | None = None
 
     def expect(self) -> tuple[Deliver, Awaitable[Reply]]:
         loop = self._asyncio.get_running_loop()
+        inbox = self._inbox
+        if inbox is None or inbox.loop is not loop:
+            inbox = self._inbox = _Inbox(loop)
         future = loop.create_future()
-
-        def settle(reply: Reply) -> None:
-            if not future.done():
-                future.set_result(reply)
-
-        def deliver(reply: Reply) -> None:
-            with suppress(RuntimeError):  # the loop is closed, so nobody waits
-                loop.call_soon_threadsafe(settle, reply)
-
-        return deliver, future
+        return partial(inbox.deliver, future), future
 
     async def sleep(self, seconds: float) -> None:
         await self._asyncio.sleep(seconds)
 
     async def offload(self, work: Callable[[], T]) -> T:
         return await self._asyncio.to_thread(work)
+
+
+class _Inbox:
+    """Replies on their way to an event loop, which is woken once for a burst of them."""
+
+    def __init__(self, loop: "AbstractEventLoop") -> None:
+        self.loop = loop
+        self._replies: deque[tuple[Future[Reply], Reply]] = deque()
+        self._is_due = False
+
+    def deliver(self, future: "Future[Reply]", reply: Reply) -> None:
+        self._replies.append((future, reply))
+        if not self._is_due:
+            self._is_due = True
+            with suppress(RuntimeError):  # the loop is closed, so nobody waits
+                self.loop.call_soon_threadsafe(self._settle)
+
+    def _settle(self) -> None:
+        self._is_due = False  # first, so that a reply that comes meanwhile is not left behind
+        while self._replies:
+            future, reply = self._replies.popleft()
+            if not future.done():
+                future.set_result(reply)
 
 
 class _Slot:
