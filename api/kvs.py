@@ -185,7 +185,8 @@ class AsyncKvs:
         staged = tuple((key, encode(key, value)) for key, value in (writes or {}).items())
         check_total(sum(len(packed) for _, packed in staged))
         task, attempt = _own_task()
-        arrival = Arrival(os.urandom(12), task if party is None else str(party), attempt, staged)
+        who = (task or None) if party is None else str(party)
+        arrival = Arrival(os.urandom(12), who, task, attempt, staged)
         call = self._session.call
         (outcome,) = await call("kvs_arrive", fence=name, count=count, arrivals=[pack(arrival)])
         if isinstance(outcome, str):
@@ -225,18 +226,18 @@ def _poll_seconds(deadline: float) -> float:
     return min(max(deadline - time.monotonic(), 0.0), _POLL_SECONDS)
 
 
-def _own_task() -> tuple[str | None, str]:
+def _own_task() -> tuple[str, str]:
     """A name for the task that this process is part of, if any; and one for this attempt at it."""
     environ = os.environ
     if "NESTOR_JOB_ID" not in environ or "NESTOR_URI" not in environ:
-        return None, ""
+        return "", ""
     # The folders of children tell their jobs apart, and stay the same if the root is moved.
     state_dir, path = parse_uri(environ["NESTOR_URI"])[0], ""
     while parent := state_dir.parent():
         state_dir, path = parent, f"{state_dir.path.name}/{path}"
     element = "_".join(filter(None, map(environ.get, ("NESTOR_JOB_ID", "NESTOR_ARRAY_INDEX"))))
     task = f"{path}{element}:{environ.get('NESTOR_RANK', 0)}"
-    return task, f"{task}#{environ.get('NESTOR_ATTEMPT', 1)}"
+    return task, environ.get("NESTOR_ATTEMPT", "")
 
 
 class Kvs:

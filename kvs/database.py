@@ -133,6 +133,7 @@ CREATE TABLE arrivals (
     round INTEGER NOT NULL,
     fence TEXT NOT NULL,
     party TEXT,
+    task TEXT NOT NULL,
     attempt TEXT NOT NULL,
     gave_up INTEGER NOT NULL DEFAULT 0,
     writes BLOB  -- until the round passes

@@ -1,7 +1,7 @@
 """Fences: durable barriers whose parties' writes become one commit.
 
 A fence passes in rounds, so that a loop can use one name. A call joins the open round, except that
-a party which gave up goes back to the round that it left, and a party which is run again goes
+a party which gave up goes back to the round that it left, and a task which is run again goes
 through its earlier rounds again, in order.
 """
 
@@ -37,8 +37,9 @@ def arrive(writer: Writer, fence: str, count: int, arrival: Arrival) -> int | No
         )
     writes = _stage(database, fence, joined, arrival) if joined.version is None else None
     database.execute(
-        "INSERT INTO arrivals (ticket, round, fence, party, attempt, writes) VALUES (?,?,?,?,?,?)",
-        (arrival.ticket, joined.id, fence, arrival.party, arrival.attempt, writes),
+        "INSERT INTO arrivals (ticket, round, fence, party, task, attempt, writes) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?)",
+        (arrival.ticket, joined.id, fence, arrival.party, arrival.task, arrival.attempt, writes),
     )
     if earlier:
         return joined.version
@@ -107,15 +108,21 @@ def _earlier_round(database: sqlite3.Connection, fence: str, arrival: Arrival) -
         return None
     last = database.execute(
         "SELECT round, gave_up OR version IS NULL FROM arrivals JOIN rounds ON round = rounds.id "
-        "WHERE arrivals.fence = ? AND party = ? AND attempt = ? "
+        "WHERE arrivals.fence = ? AND party = ? AND task = ? AND attempt = ? "
         "ORDER BY round DESC, arrivals.id DESC LIMIT 1",
-        (fence, arrival.party, arrival.attempt),
+        (fence, arrival.party, arrival.task, arrival.attempt),
     ).fetchone()
     previous, is_unfinished = last or (0, False)
-    condition = (
-        "id = (SELECT min(round) FROM arrivals WHERE fence = ? AND party = ? AND round >= ?)"
+    own = "SELECT round FROM arrivals WHERE fence = ?1 AND party = ?2"
+    return _round(
+        database,
+        f"id = ({own} AND task = ?3 AND round >= ?4 ORDER BY round LIMIT 1)",
+        *(fence, arrival.party, arrival.task, previous + (not is_unfinished)),
+    ) or _round(  # another task may have brought the same name to the open round
+        database,
+        f"fence = ?1 AND version IS NULL AND EXISTS ({own} AND round = rounds.id)",
+        *(fence, arrival.party),
     )
-    return _round(database, condition, fence, arrival.party, previous + (not is_unfinished))
 
 
 def _pass(writer: Writer, fence: str, round_id: int) -> int:

@@ -22,7 +22,8 @@ class Arrival(NamedTuple):
 
     ticket: bytes  # names the call, so that it can be sent again
     party: str | None  # None: unlike any other
-    attempt: str  # differs when the party is run again
+    task: str  # that the caller is part of, if any
+    attempt: str  # differs when that task is run again
     writes: tuple[tuple[str, bytes], ...]
 
 

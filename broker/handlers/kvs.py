@@ -93,7 +93,7 @@ def _read_arrival(packed: bytes) -> Arrival | str:
         arrival: Arrival = check(Arrival, unpack(packed))
         for key, value in arrival.writes:
             check_value(check_key(key), value)
-        if not f"{arrival.party}{arrival.attempt}".isprintable():
+        if not f"{arrival.party}{arrival.task}{arrival.attempt}".isprintable():
             return "a party's name must be printable; choose another"
     except RefusedError as error:
         return str(error)

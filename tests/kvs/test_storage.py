@@ -149,11 +149,11 @@ def test_old_history_is_compacted_and_its_space_reused(database, monkeypatch):
     assert keyspace.version(database) == 501
 
 
-def arrive(database, party, *, count=2, attempt="1", ticket=None, **writes):
+def arrive(database, party, *, count=2, task="", attempt="1", ticket=None, **writes):
     ticket = ticket or database.execute("SELECT randomblob(12)").fetchone()[0]
     staged = tuple((key, pack(value)) for key, value in writes.items())
     writer = Writer(database)
-    version = fences.arrive(writer, "f", count, Arrival(ticket, party, attempt, staged))
+    version = fences.arrive(writer, "f", count, Arrival(ticket, party, task, attempt, staged))
     writer.save()
     return version
 
@@ -174,6 +174,13 @@ def test_a_name_serves_round_after_round_and_a_rerun_passes_its_old_rounds(datab
     assert [arrive(database, "p", attempt="2", a=n) for n in range(3)] == [1, 2, None]
     assert arrive(database, "q") == 3
     assert contents(database) == {"a": 2}
+
+
+def test_another_job_with_the_same_party_names_is_no_rerun(database):
+    assert [arrive(database, party, task="1:0") for party in "pq"] == [None, 1]
+    assert [arrive(database, "p", task=task, a=task) for task in ("2:0", "3:0")] == [None, None]
+    assert arrive(database, "q", task="2:0") == 2
+    assert contents(database) == {"a": "3:0"}
 
 
 def test_a_party_that_gave_up_still_counts_and_returns_to_its_round(database):
