@@ -8,7 +8,7 @@ otherwise a restarted leader could find them in both the record and another job'
 from functools import partial
 
 from nestor.broker.core import launches
-from nestor.broker.core.ending import kill_parts
+from nestor.broker.core.ending import conclude, give_up_resources
 from nestor.broker.core.model import Attempt
 from nestor.broker.core.state import State
 from nestor.broker.core.tenancies import GrantRecord, GrowRequest, Tenancy
@@ -129,12 +129,22 @@ def _announce(state: State, attempt: Attempt, version: int) -> None:
     due = [node for node, awaited in tenancy.unlaunched.items() if awaited <= version]
     for node in due:
         del tenancy.unlaunched[node]
-    if nodes := tuple(node for node in due if node in attempt.open):
+    nodes = tuple(node for node in due if node in attempt.open)
+    if nodes and attempt.doomed:
+        _abandon(state, attempt, nodes)
+    elif nodes:
         launches.send_launches(state, attempt, nodes)
-        if attempt.doomed:
-            kill_parts(state, attempt)  # the first order to do so found nothing to kill
-        for node in tenancy.dismissed.intersection(nodes):
-            state.outbox[node].append(Kill(attempt.id, 0))
+        dismiss(state, attempt, sorted(tenancy.dismissed.intersection(nodes)))
+
+
+def _abandon(state: State, attempt: Attempt, nodes: tuple[str, ...]) -> None:
+    """Close parts that were never launched, and so will never report."""
+    for node in nodes:
+        del state.members[node].attempts[attempt.id]
+        attempt.open.remove(node)
+    if not attempt.open:
+        give_up_resources(state, attempt)
+        conclude(state, attempt)
 
 
 def note_token(tenancy: Tenancy, token: bytes) -> None:

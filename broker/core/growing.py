@@ -55,7 +55,7 @@ def on_decision(state: State, decision: Running | Denied) -> None:
         return
     assert attempt.tenancy and attempt.run
     state.dispatcher.merge(attempt.run, decision)
-    new = tuple(node for node in attempt.run.allocation.nodes if node not in attempt.open)
+    new = tuple(node for node in extra.nodes if node not in attempt.open)
     attempt.nodes += tuple(node for node in new if node not in attempt.nodes)
     attempt.open.update(new)
     attempt.has_grown |= bool(new)
@@ -78,7 +78,8 @@ def _objection(attempt: Attempt, extra: Allocation) -> str | None:
     touched = {*extra.nodes, *(account.vertex for account in extra.charges)}
     if touched & {*tenancy.dismissed, *tenancy.leaving.nodes}:
         return "the job is leaving the nodes that were free; ask again"
-    if not attempt.is_one_process and len(attempt.nodes) > 1 and not touched <= attempt.open:
+    is_spread = len(attempt.nodes) > 1 and not attempt.is_one_process
+    if is_spread and not attempt.open.issuperset(extra.nodes):
         return "a job with tasks on several nodes gets more nodes only if it has --once"
     if (limits := grants.elasticity(attempt, extra)) and limits.units > limits.maximum:
         return f"that would pass its elastic maximum of {limits.maximum}"

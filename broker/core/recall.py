@@ -6,10 +6,13 @@ from nestor.broker.core import grants
 from nestor.broker.core.ending import end_attempt
 from nestor.broker.core.model import Attempt, Job, Verdict
 from nestor.broker.core.state import State
+from nestor.broker.core.tenancies import LastRecall
 from nestor.protocol.holdings import Elasticity
 from nestor.protocol.shape import Shape
 from nestor.protocol.states import INTERRUPTED
 from nestor.resources.allocation import CORE, GPU
+
+FIRST_PAUSE_SECONDS = 60.0
 
 
 def answer_seconds(state: State) -> float:
@@ -32,11 +35,29 @@ def recall_for_queue(state: State) -> None:
             return
         if limits.units > limits.minimum and not attempt.doomed:
             lenders[attempt] = limits
-    if not lenders:
-        return
-    attempt = max(lenders, key=lambda each: lenders[each].units - lenders[each].minimum)
-    if wanted := _units_lacking(state, job.demand.shape, attempt, lenders):
-        _recall(state, attempt, max(lenders[attempt].units - wanted, lenders[attempt].minimum), job)
+    for attempt in sorted(lenders, key=lambda each: lenders[each].minimum - lenders[each].units):
+        _, units, minimum, _, _ = lenders[attempt]
+        wanted = _units_lacking(state, job.demand.shape, attempt, lenders)
+        if wanted and _may_recall(state, attempt, max(units - wanted, minimum), job):
+            _recall(state, attempt, max(units - wanted, minimum), job)
+            return
+
+
+def _may_recall(state: State, attempt: Attempt, units: int, job: Job) -> bool:
+    """The child chooses what it gives, which may be of no use, and may then come back to it.
+
+    So the same recall is repeated ever more rarely, or the child's jobs would never finish.
+    """
+    assert attempt.tenancy
+    last, waiting = attempt.tenancy.last_recall, (job.id, job.count)
+    pause_seconds = FIRST_PAUSE_SECONDS
+    if last and last.waiting == waiting:
+        if units >= last.units and state.now < last.at + last.pause_seconds:
+            return False
+        pause_seconds = last.pause_seconds * (2 if units >= last.units else 1)
+    attempt.tenancy.last_recall = LastRecall(waiting, units, state.now, pause_seconds)
+    state.at(state.now + pause_seconds, lambda: None)
+    return True
 
 
 def _recall(state: State, attempt: Attempt, units: int, job: Job) -> None:
@@ -56,11 +77,17 @@ def _units_lacking(
     dispatcher, unit = state.dispatcher, Shape._make(lenders[lender].unit)
     if shape.exclusive:
         lacking = (shape.nodes or 1) - len(dispatcher.idle_nodes())
+        spare = [node for node in lender.open if _is_only_lent(state, node, lenders)]
         spare_nodes = sum(
-            min(len(attempt.open) - 1, limits.units - limits.minimum)
+            min(
+                sum(_is_only_lent(state, node, lenders) for node in attempt.open),
+                limits.units - limits.minimum,
+            )
             for attempt, limits in lenders.items()
         )
-        return 0 if not 0 < lacking <= spare_nodes else lacking if unit.exclusive else 1
+        if not (spare and 0 < lacking <= spare_nodes):
+            return 0
+        return lacking if unit.exclusive else 1
     free = dispatcher.usage()["free"]
     unit_cores = {
         attempt: int(grants.kept(attempt).totals()[CORE]) // limits.units
@@ -77,6 +104,11 @@ def _units_lacking(
         return int(bool(unit.exclusive or unit.gpus_per_task or unit.gpus_per_node))
     # There are enough cores, but not where the job can use them.
     return int(not (shape.io or shape.pools or shape.requires))
+
+
+def _is_only_lent(state: State, node: str, lenders: dict[Attempt, Elasticity]) -> bool:
+    attempts = state.members[node].attempts.values()
+    return all(attempt in lenders and attempt.nodes[0] != node for attempt in attempts)
 
 
 def _expire(state: State, attempt: Attempt) -> None:

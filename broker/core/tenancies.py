@@ -13,6 +13,15 @@ if TYPE_CHECKING:
     from nestor.broker.core.model import Attempt
 
 
+class LastRecall(NamedTuple):
+    """If the same element still waits, it was in vain, and is not repeated for a while."""
+
+    waiting: tuple[int, int]  # the job, and how many of its elements were in the queue
+    units: int
+    at: float
+    pause_seconds: float
+
+
 @dataclass(slots=True, eq=False)
 class Tenancy:
     """The versioned resources of an attempt; see grants.py."""
@@ -28,6 +37,7 @@ class Tenancy:
     last_loss: int = 0  # the version that told of a lost node
     recalled_to: int | None = None
     answer_by: float = 0.0
+    last_recall: LastRecall | None = None
     out_of_time: bool = False  # a child has said that its work does not fit before its end
 
 
