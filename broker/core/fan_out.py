@@ -207,7 +207,10 @@ def _describe(state: State, job: Job, positions: IdSet) -> Chunk:
         variables=spec.variables + home,
         fan_out=spec.fan_out[1:],
         origin=spec.origin or job.id,
-        **dict.fromkeys(("script", "begin", "max_running", "max_failures")),
+        script=None,
+        begin=None,
+        max_running=None,
+        max_failures=None,
         dependencies=(),
         held=False,
     )
