@@ -10,6 +10,7 @@ from typing import Any
 from nestor.broker.core import admission, fan_out
 from nestor.broker.core.ending import cancel
 from nestor.broker.core.families import Chunk, ChunkReport, Family
+from nestor.broker.core.fan_out import MAX_PERIOD_SECONDS, MIN_PERIOD_SECONDS
 from nestor.broker.core.model import Job
 from nestor.broker.leader import Leader
 from nestor.kvs.rows import Rows
@@ -19,8 +20,6 @@ from nestor.protocol.errors import NestorError, StorageError
 from nestor.protocol.idset import IdSet
 from nestor.protocol.spec import JobSpec, digest, pack_spec, unpack_spec
 
-# A worker reports after a quarter of the time that it has run so far, within these bounds.
-MIN_PERIOD_SECONDS, MAX_PERIOD_SECONDS = 0.25, 10.0
 DISK_RETRY_SECONDS = 1.0
 
 

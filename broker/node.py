@@ -218,9 +218,11 @@ class Node:
         reason = f"the launcher on {self._launcher_settings.node} died"
         losses: list[Report] = [orders.Answer(question, None) for question in self._questions]
         for attempt, held in self._held.items():
-            if held.started_at is None:
+            if held.started_at is None and held.allocation is None:
                 losses.append(orders.Returned(attempt))
             elif not held.ended:
+                if held.started_at is None:  # it had a seat, and may be what killed the launcher
+                    losses.append(orders.Started(attempt, now))
                 losses.append(orders.Ended(attempt, now, INTERRUPTED, reason=reason))
         self._receive(losses)
 

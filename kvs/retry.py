@@ -11,6 +11,7 @@ from nestor.protocol.errors import RefusedError
 from nestor.protocol.ids import parse_id
 from nestor.protocol.idset import IdSet
 from nestor.protocol.spec import amend, digest, pack_spec
+from nestor.protocol.spec_rules import check_spec
 from nestor.protocol.states import CANCELLED, WORST_FIRST
 
 
@@ -53,7 +54,9 @@ def retry(
                 continue
             raise RefusedError(f"job {text} belonged to a client that is gone; run it again")
         if changes:
-            packed = pack_spec(amend(spec, changes))
+            amended = amend(spec, changes)
+            check_spec(amended)
+            packed = pack_spec(amended)
             insert(database, "INSERT OR IGNORE INTO blobs", [(digest(packed), packed)])
             database.execute("UPDATE jobs SET spec = ? WHERE id = ?", (digest(packed), target.job))
         _reopen(database, target.job, chosen, revived)

@@ -166,7 +166,8 @@ def standing(database: sqlite3.Connection, dependency: Dependency) -> Standing:
         (job, position),
     ).fetchone()
     span = database.execute(
-        "SELECT state FROM spans WHERE job = ?1 AND start <= ?2 AND stop > ?2", (job, position)
+        "SELECT state, child FROM spans WHERE job = ?1 AND start <= ?2 AND stop > ?2",
+        (job, position),
     ).fetchone()
     state = attempt[1] if attempt and attempt[0] else span[0] if span else PENDING
-    return Standing(state, attempt is not None)
+    return Standing(state, attempt is not None or bool(span and span[1]))

@@ -64,7 +64,7 @@ class Indexes:
         found = IdSet()
         for first, last, step in ranges:
             start, stop = self._count_below(first), self._count_below(last + 1)
-            if step == 1:
+            if step == 1 or start >= stop or self._are_in_step(start, stop, first, step):
                 found.add_range(start, stop)
             else:
                 found.update(
@@ -75,10 +75,22 @@ class Indexes:
     def ranges(self, positions: IdSet) -> Ranges:
         """The indexes at the given positions."""
         found = []
-        for indexes, offset in zip(self._ranges, self._offsets, strict=False):
-            for start, stop in positions.within(offset, offset + len(indexes)):
-                found.append((indexes[start - offset], indexes[stop - offset - 1], indexes.step))
+        for start, stop in positions.ranges():
+            while start < stop:
+                which = bisect_right(self._offsets, start) - 1
+                indexes, offset = self._ranges[which], self._offsets[which]
+                end = min(stop, offset + len(indexes))
+                found.append((indexes[start - offset], indexes[end - offset - 1], indexes.step))
+                start = end
         return tuple(found)
+
+    def _are_in_step(self, start: int, stop: int, first: int, step: int) -> bool:
+        """Whether every index at these positions is `first` plus a multiple of `step`."""
+        which = bisect_right(self._offsets, start) - 1
+        in_one_range = stop <= self._offsets[which + 1]
+        return in_one_range and not (
+            self._ranges[which].step % step or (self.index(start) - first) % step
+        )
 
     def _count_below(self, index: int) -> int:
         which = bisect_right(self._firsts, index) - 1

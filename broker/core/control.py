@@ -1,6 +1,6 @@
 """What users do to jobs that are already in: hold, update, and stop them all."""
 
-from nestor.broker.core import grants
+from nestor.broker.core import fan_out, grants
 from nestor.broker.core.ending import cancel, end_attempt
 from nestor.broker.core.model import Job, Verdict
 from nestor.broker.core.queueing import add_template, recall_standby, refresh, use_template
@@ -27,6 +27,8 @@ def update(state: State, job: Job, spec: JobSpec, summary: str) -> None:
     state.changes.rows.blobs[digest(packed)] = packed
     state.dispatcher.offer(job, 0)
     use_template(job, add_template(state, digest(packed), spec, old.environment, old.items))
+    if spec.fan_out:
+        fan_out.enlist(state, job)
     refresh(state, job)
     recall_standby(state)
     if spec.time_limit != old.spec.time_limit:

@@ -30,6 +30,8 @@ def is_met(kind: DependencyKind, target_state: str, started: bool) -> bool | Non
 def watch(state: State, job: Job, standings: Mapping[Dependency, Standing]) -> None:
     for dependency in job.template.spec.dependencies:
         kind, target, index = dependency
+        if kind == "afternotok" and job.touched and job.progress.started_at is not None:
+            continue  # it was met, whatever a retry of the target has done since
         if kind != "aftercorr":
             standing = standings[dependency]
             met = is_met(kind, standing.state, standing.started)

@@ -21,14 +21,19 @@ from nestor.protocol.wire import unpack
 
 MAX_FRUITLESS_WORKERS = 8  # beyond the first set; then the array fails rather than hire for ever
 MAX_CHUNK_ELEMENTS = 100_000
+# A worker reports after a quarter of the time that it has run so far, within these bounds.
+MIN_PERIOD_SECONDS, MAX_PERIOD_SECONDS = 0.25, 10.0
 
 
 def enlist(state: State, job: Job) -> None:
-    """Called for every job that is admitted and fans out or is a worker."""
+    """Called for every job that fans out or is a worker, when it is admitted or changed."""
     spec = job.template.spec
     if spec.fan_out:
         origin = spec.origin or job.id
         family = state.families.setdefault(origin, Family(origin, spec))
+        if (spec.shape, spec.max_running) != (family.spec.shape, family.spec.max_running):
+            for worker in family.workers.values():
+                cancel(state, worker.job, None, "its array has changed")
         family.arrays[job.id], family.spec, family.fruitless = job, spec, 0
     elif spec.child and (found := state.families.get(spec.child.serves or 0)):
         found.workers[job.id] = Worker(job)
@@ -51,10 +56,17 @@ def advance(state: State) -> None:
             # A worker's own workers stay, as its next chunk is on the way.
             is_needed = busy or family.spec.origin
             no_room = worker.job.count and state.dispatcher.refusal(worker.job.demand.shape)
-            if no_room or not is_needed:
+            is_late = _is_too_late(state, family, MAX_PERIOD_SECONDS + 1)  # and has said so by now
+            if no_room or not is_needed or (is_late and not any(worker.running.values())):
                 cancel(state, worker.job, None, "its array needs it no more")
         if not (family.arrays or family.workers):
             del state.families[family.origin]
+
+
+def _is_too_late(state: State, family: Family, by_seconds: float = 0) -> bool:
+    """Whether the elements' time limit no longer fits before the instance's end."""
+    horizon, limit = state.dispatcher.horizon, family.spec.time_limit
+    return horizon is not None and limit is not None and state.now + limit > horizon + by_seconds
 
 
 def _revoke_cancelled(family: Family) -> None:
@@ -84,7 +96,7 @@ def vacancies(state: State, family: Family) -> list[JobSpec]:
     """The workers to hire now."""
     if state.stopping or not state.open or len(family.workers) >= family.spec.fan_out[0]:
         return []
-    if not family.lendable():
+    if not family.lendable() or _is_too_late(state, family):
         return []
     spec = family.spec
     slots = min(count_slots(state, spec.shape), spec.max_running or 2**62)

@@ -108,6 +108,8 @@ class State:
         return next(self._ids)
 
     def record(self, kind: str, detail: str | None = None, job: int | None = None) -> None:
+        # A name or path that is not UTF-8 would fail the whole commit.
+        detail = detail and detail.encode(errors="replace").decode()
         self.changes.rows.events.append((self.now, job, None, kind, detail))
 
     def touch(self, attempt: Attempt) -> None:

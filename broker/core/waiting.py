@@ -99,6 +99,7 @@ def needs_more_time(state: State, whole_seconds: float) -> bool:
         if job.id in state.parked or (not job.held and (spec.begin or 0) >= horizon):
             return True
         fits_another = spec.time_limit is not None and spec.time_limit <= whole_seconds
-        if job.count and fits_another and not state.dispatcher.refusal(spec.shape):
+        is_ready = job.count or (spec.fan_out and not (job.held or job.blockers))
+        if is_ready and fits_another and not state.dispatcher.refusal(spec.shape):
             return True
     return False

@@ -17,7 +17,7 @@ from nestor.protocol.errors import RefusedError
 from nestor.protocol.ids import JobId, parse_id
 from nestor.protocol.idset import IdSet
 from nestor.protocol.spec import amend, pack_spec
-from nestor.protocol.states import ACTIVE, FAILED, RUNNING, TIMEOUT
+from nestor.protocol.states import ACTIVE, CANCELLED, FAILED, RUNNING, TIMEOUT
 
 JOBS_A_TURN = 2000  # so that acting on very many keeps no lease or client waiting
 
@@ -105,6 +105,9 @@ async def retry(
     changes: dict[str, Any] | None = None,
 ) -> list[str]:
     leader = call.leader
+    attempts = leader.state.attempts
+    dying = {a.id for a in attempts.values() if a.verdict and a.verdict.state == CANCELLED}
+    await leader.until(lambda: attempts.keys().isdisjoint(dying))
     # What a failure cancels must be on record, in order to be revived with it.
     await leader.commit()
     while leader.state.changes.rows.spans:
@@ -172,6 +175,9 @@ async def _select(
         if state is not None:
             attempts = job.progress.attempts
             running = IdSet.of(p for p, attempt in attempts.items() if not attempt.standing_by)
+            if family := leader.state.families.get(job.template.spec.origin or job.id):
+                for worker in family.workers.values():  # any that is lent may be running
+                    running.update(worker.lent.get(job.id, IdSet()) & job.progress.unfinished)
             matching = running if state == RUNNING else job.progress.unfinished - running
             positions = matching if positions is None else matching & positions
         if positions is None or positions:

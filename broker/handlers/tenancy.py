@@ -11,12 +11,12 @@ from nestor.broker.core.model import Attempt
 from nestor.broker.core.state import State
 from nestor.broker.core.tenancies import Shrink
 from nestor.broker.handlers.call import Call, check
-from nestor.broker.handlers.specs import check_shape
 from nestor.broker.leader import Leader
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.holdings import NOTHING, GiveBack, Grow, Holdings
 from nestor.protocol.ids import parse_id
 from nestor.protocol.shape import Shape
+from nestor.protocol.spec_rules import check_shape
 
 Answer = tuple[str | None, Holdings]  # the reason for a no, and what the attempt then holds
 

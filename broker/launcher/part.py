@@ -76,8 +76,9 @@ class Part:
         return not self.seat.tasks and self.kill_at == math.inf and self.outcome is _SUCCESS
 
     def set_limit(self, time_limit: float | None) -> None:
+        earlier = self.limit_at
         self.limit_at = math.inf if time_limit is None else self.started_at + time_limit
-        if self.launch.warning:
+        if self.launch.warning and self.limit_at != earlier:
             # Not before the task has had a moment to install its handler.
             self.warn_at = max(self.limit_at - self.launch.warning[1], self.started_at + 1)
 

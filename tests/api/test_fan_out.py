@@ -76,3 +76,28 @@ def test_resume_finishes_it_and_keeps_what_was_reported(nestor, client, wait_unt
 def test_only_an_array_fans_out(client):
     with pytest.raises(RefusedError, match="for arrays"):
         client.submit(["true"], fan_out=2)
+
+
+def test_elements_that_no_longer_fit_in_time_hold_no_cores(nestor):
+    script = "nestor submit --array 1-4 --fan-out 2 -t 9m59s true; nestor run -n2 -t 1m touch ran"
+    nestor("start", "--cores", 2, "--time-limit", "10m", "--", "sh", "-c", script, status=1)
+    assert (nestor.cwd / "ran").exists()
+
+
+def test_a_new_size_gets_new_children(client):
+    job = client.submit(["true"], array=4, fan_out=4, hold=True)
+    client.update(job, cores_per_task=2)
+    client.release(job)
+    assert job.wait().counts["completed"] == 4
+    assert client.submit(["true"], dependency="afterstart:1_1").wait().state == "completed"
+
+
+def test_cancelling_what_is_pending_spares_what_runs(client, wait_until):
+    script = "echo {index} >> started; until test -e go; do sleep 0.05; done"
+    job = client.submit(sh(script), array="1-40", fan_out=2)
+    wait_until(lambda: len(lines("started")) == 4)
+    running = lines("started")
+    client.cancel(job, state="pending")
+    Path("go").touch()
+    assert job.wait().counts["cancelled"] >= 30
+    assert {client.job(f"1_{index}").status().state for index in running} == {"completed"}

@@ -33,3 +33,8 @@ def test_items_come_back_exactly():
 def test_a_value_is_not_searched_for_names():
     values = {b"item": b"{index}", b"index": b"7"}
     assert substitute(b"{item}-{index}-${HOME}", values) == b"{index}-7-${HOME}"
+
+
+def test_a_long_stepped_range_converts_as_one():
+    ranges = parse_indexes("1-199999999:2")
+    assert Indexes(ranges).positions(ranges).ranges() == [(0, 10**8)]
