@@ -2,7 +2,7 @@
 
 import os
 
-from nestor.protocol.errors import RefusedError
+from nestor.protocol.errors import RefusedError, StorageError
 from nestor.protocol.settings import Settings, unpack_settings
 from nestor.protocol.state_dir import StateDir, sync_path
 
@@ -24,7 +24,12 @@ def settle_settings(state_dir: StateDir, settings: Settings) -> Settings:
     settings = settings._replace(generation=settings.generation or os.urandom(8).hex())
     if not state_dir.settings.exists():
         return settings
-    earlier = unpack_settings(state_dir.settings.read_bytes())
+    try:
+        earlier = unpack_settings(state_dir.settings.read_bytes())
+    except (ValueError, TypeError):
+        raise StorageError(
+            f"{state_dir.settings} is damaged; remove it, and give the instance's options again"
+        ) from None
     names = [*_INHERITED, *(_INHERITED_BY_RESUME if settings.resume else ())]
     if settings.resume and earlier.emulate and not settings.hosts and earlier.parent_job is None:
         names += ["emulate", "nodes", "cores"]

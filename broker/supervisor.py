@@ -104,8 +104,7 @@ class Supervisor:
             self._leader.wait()
             self._command.end(patient=command_may_finish)
             if message:
-                with contextlib.suppress(OSError):
-                    print(f"nestor: {message}", file=sys.stderr)
+                _say(message)
             return status
         finally:
             self._end_site_launchers()
@@ -232,6 +231,8 @@ class Supervisor:
             for message in CODEC.unpack(payload):
                 if isinstance(message, control_line.Finished | control_line.Failed):
                     self._last_word = message
+                elif isinstance(message, control_line.Notice):
+                    _say(message.message)
                 elif isinstance(message, control_line.Ready) and not self._ready:
                     self._ready = True
                     if message.command:
@@ -241,6 +242,8 @@ class Supervisor:
     def _replace_leader(self) -> None:
         self._line.close()
         status = self._leader.wait()
+        if not (self._state_dir.logs / "leader.log").exists():
+            raise NestorError(f"{self._state_dir.path} was removed, which has ended the instance")
         self._deaths.append(time.monotonic())
         too_often = (
             len(self._deaths) == MAX_RESTARTS
@@ -255,6 +258,11 @@ class Supervisor:
             self._last_word = control_line.Finished(WORK_LEFT, message, command_may_finish=False)
         else:
             self._start_leader(is_restart=True)
+
+
+def _say(message: str) -> None:
+    with contextlib.suppress(OSError):  # stderr may be a file on the disk that has just filled
+        print(f"nestor: {message}", file=sys.stderr)
 
 
 def main() -> int:
@@ -273,7 +281,7 @@ def main() -> int:
         return supervise(settings, lambda uri: announce(f"ready {uri}"), int(tether or 0) or None)
     except NestorError as error:
         announce(f"error {error}")
-        print(f"nestor: {error}", file=sys.stderr)
+        _say(str(error))
         return 2
 
 

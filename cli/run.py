@@ -1,4 +1,5 @@
 import contextlib
+import itertools
 import os
 import signal
 import threading
@@ -54,9 +55,16 @@ def run(label: bool, **options: Any) -> None:
 def _catch_signals() -> SimpleQueue[int]:
     """A handler may interrupt a call of the client, so it leaves its own call to a thread."""
     signals: SimpleQueue[int] = SimpleQueue()
+    endings = itertools.count(1)
+
+    def catch(number: int, _: object) -> None:
+        if number in _ENDING_SIGNALS and next(endings) > 2:
+            raise KeyboardInterrupt  # the way out if the instance does not answer
+        signals.put(number)
+
     for number in (*_ENDING_SIGNALS, *_OTHER_SIGNALS):
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, lambda caught, _: signals.put(caught))
+            signal.signal(number, catch)
     return signals
 
 

@@ -87,6 +87,7 @@ def nestor(context: click.Context) -> None:
 
 
 def run_verb() -> int:
+    _fill_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -105,6 +106,15 @@ def run_verb() -> int:
         say(f"{error.filename}: {error.strerror}" if error.filename else str(error))
         _discard_output()
     return REFUSED
+
+
+def _fill_closed_streams() -> None:
+    """After `nestor run <&-`, the first socket that is opened would pass for standard input."""
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:
+            descriptor = os.open(os.devnull, os.O_RDWR)  # the lowest one that is free
+            os.set_inheritable(descriptor, True)
+            setattr(sys, name, os.fdopen(descriptor, mode, closefd=False))
 
 
 def _discard_output() -> None:

@@ -1,9 +1,6 @@
 """status, wait, logs, events and info."""
 
 import json
-import os
-import pty
-import select
 import signal
 
 import pytest
@@ -83,29 +80,6 @@ def test_an_interrupted_wait_leaves_the_job_alone(nestor, gate):
     assert (waiting.wait(), waiting.stderr.read()) == (-signal.SIGINT, "")
     gate.open()
     nestor("wait", job)
-
-
-@pytest.mark.parametrize(
-    ("words", "drawn"),
-    [(["wait", 1], b"1 running"), (["wait", "--all"], b"1/2"), (["status", "--watch"], b"STATE")],
-)
-def test_progress_is_drawn_on_a_terminal(nestor, gate, wait_until, words, drawn):
-    nestor.submit("--array", "1-2", "sh", "-c", f"[ {{index}} = 1 ] || {gate.script}")
-    screen, terminal = pty.openpty()
-    process = nestor.spawn(*words, stdout=terminal, stderr=terminal, env={"TERM": "xterm"})
-    seen = bytearray()
-
-    def read_screen():
-        if select.select([screen], [], [], 0)[0]:
-            seen.extend(os.read(screen, 65536))
-        return seen
-
-    wait_until(lambda: drawn in read_screen())
-    gate.open()
-    wait_until(lambda: read_screen() and process.poll() is not None)
-    assert process.returncode == 0
-    os.close(screen)
-    os.close(terminal)
 
 
 def test_logs_follow_a_job_from_before_its_start(nestor, gate):

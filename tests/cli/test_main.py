@@ -31,7 +31,7 @@ def test_help_lists_every_verb(nestor):
 @pytest.mark.parametrize("verb", VERBS)
 def test_the_examples_in_a_verbs_help_use_options_that_it_has(verb):
     command = command_of(verb)
-    examples = re.findall(rf"nestor {verb}\b([^|<>)\n]*)", command.help.partition("Example")[2])
+    examples = re.findall(rf"nestor {verb}\b([^|<>)'\n]*)", command.help.partition("Example")[2])
     assert examples
     for example in examples:
         context = click.Context(command)
@@ -101,6 +101,14 @@ def test_a_full_stdout_is_one_line(nestor):
         process = nestor.spawn("scheduler", "list", stdout=full)
     assert process.wait() == 2
     assert re.fullmatch(r"nestor: .*No space left.*\n", process.stderr.read())
+
+
+@pytest.mark.parametrize("closing", ["<&-", ">&-", "2>&-"])
+def test_a_standard_stream_may_be_closed(nestor, closing):
+    inner = f"nestor run sh -c 'cat; echo out; echo err >&2' {closing} && nestor status {closing}"
+    nestor("start", "sh", "-c", inner)
+    script = f"nestor start nestor submit true {closing}"
+    subprocess.run(script, shell=True, cwd=nestor.cwd, check=True)
 
 
 @pytest.mark.parametrize("words", [["submit", "true"], ["status", "--json"]])

@@ -70,6 +70,16 @@ def test_an_interrupt_cancels_a_job_that_still_waits(nestor, wait_until):
     assert nestor.job(1)["state"] == "cancelled"
 
 
+def test_a_third_interrupt_gets_out_of_a_hung_instance(nestor, wait_until):
+    run = nestor.spawn("run", "sh", "-c", "echo up; exec sleep 1000")
+    run.stdout.readline()
+    os.kill(leader := nestor.json("info")["pid"], signal.SIGSTOP)
+    wait_until(lambda: run.send_signal(signal.SIGINT) or run.poll() is not None)
+    os.kill(leader, signal.SIGCONT)
+    assert run.returncode == -signal.SIGINT
+    assert nestor.json("wait", 1, status=None)[0]["state"] in ("cancelled", "failed")
+
+
 def test_the_job_dies_with_its_client(nestor):
     run = nestor.spawn("run", "sh", "-c", "echo $$; exec sleep 1000")
     task = int(run.stdout.readline())

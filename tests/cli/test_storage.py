@@ -74,6 +74,31 @@ def test_output_that_fills_the_disk_is_cut_and_says_so(on_small_disk, monkeypatc
     assert "cut" in nestor("logs", 1).stderr
 
 
+def test_start_says_why_it_has_paused(on_small_disk, gate):
+    nestor, disk = on_small_disk
+    start = nestor.spawn("start", "--state-dir", "disk/state", "nestor", "submit", *gate.command)
+    start.stdout.readline()
+    fill(disk)
+    gate.open()
+    assert re.search("full|space", start.stderr.readline())
+    (disk / "ballast").unlink()
+    assert start.wait() == 0
+
+
+def test_removing_the_state_directory_ends_the_instance(nestor):
+    script = "nestor submit sleep 1000; mv state gone; sleep 1000"
+    result = nestor("start", "--state-dir", "state", "sh", "-c", script, status=2)
+    assert "removed" in result.stderr
+
+
+def test_damaged_settings_are_named(nestor):
+    nestor("start", "--state-dir", "state", "true")
+    (settings := nestor.cwd / "state" / "settings").write_text("junk")
+    assert str(settings) in nestor.refusal("resume", "state")
+    settings.unlink()
+    nestor("resume", "state")
+
+
 def crash_after_five_jobs(nestor, wait_until):
     nestor.start("--state-dir", "state")
     for _ in range(5):
