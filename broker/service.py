@@ -105,6 +105,8 @@ class Service:
             reply = pack_result(request_id, await answer())
         except NestorError as error:
             reply = pack_error(request_id, error)
+        except UnicodeEncodeError:
+            reply = pack_error(request_id, RefusedError("a name or key must be valid UTF-8"))
         except Exception as error:  # one request must not take the instance down
             logging.exception("request failed")
             reply = pack_error(request_id, NestorError(f"the leader failed at this: {error!r}"))

@@ -10,6 +10,7 @@ import socket
 from pathlib import Path
 from typing import NamedTuple
 
+from nestor.protocol.errors import StorageError
 from nestor.protocol.state_dir import StateDir, write_private
 from nestor.protocol.wire import pack, unpack
 
@@ -38,7 +39,12 @@ def read_record(state_dir: StateDir) -> Record:
                 data, renewed_ns = file.read(), os.fstat(file.fileno()).st_mtime_ns
         except FileNotFoundError:
             continue  # a newer owner has just cleared it away
-        return Record(max(numbers), Owner._make(unpack(data)) if data else None, renewed_ns)
+        try:
+            return Record(max(numbers), Owner._make(unpack(data)) if data else None, renewed_ns)
+        except (ValueError, TypeError):
+            raise StorageError(
+                f"{file.name} is damaged; if no instance is running there, empty the file"
+            ) from None
 
 
 def record_path(state_dir: StateDir, number: int) -> Path:

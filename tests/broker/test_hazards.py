@@ -54,3 +54,14 @@ def test_a_fallback_that_has_started_outlives_a_retry_of_its_target(client, wait
 def test_the_launchers_own_streams_cannot_be_named(client):
     with pytest.raises(RefusedError, match="not the job's"):
         client.submit(["true"], output="/dev/stdout")
+
+
+def test_a_name_that_is_not_utf8_is_refused(client):
+    with pytest.raises(RefusedError, match="UTF-8"):
+        client.submit(["true"], name=os.fsdecode(b"caf\xe9"))
+
+
+def test_a_damaged_owner_record_is_named(nestor):
+    nestor("start", "--state-dir", "state", "--", "true")
+    (nestor.cwd / "state/owner/1").write_text("junk")
+    assert "owner/1 is damaged" in nestor("--uri", "state", "status", status=2).stderr
