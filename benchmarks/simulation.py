@@ -47,7 +47,7 @@ PUBLISHED_WAITS = {  # by log, scheduler and predictor
     ("SuperNode", "fattened", "limit"): 156_434,
     ("SuperNode", "deviation", "limit"): 140_861,
 }
-RIVALS = ("fcfs", "sjf", "fpfs", "greedy", "conservative", "fattened", "deviation")
+RIVALS = ("fcfs", "sjf", "fpfs", "greedy", "fattened", "deviation")
 
 
 def log_path(log: str) -> Path:
@@ -122,7 +122,7 @@ def adaptive(logs: tuple[str, ...] = MAIN_LOGS) -> None:
 
 
 def other_logs() -> None:
-    adaptive(tuple(log for log in LOGS if log not in MAIN_LOGS))
+    adaptive(tuple(log for log in LOGS if log not in (*MAIN_LOGS, "Curie")))
 
 
 def rivals() -> None:

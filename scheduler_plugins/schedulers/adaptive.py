@@ -35,6 +35,8 @@ class Adaptive(Scheduler):
             return
         waited = view.now - oldest.submitted_at
         self.longest_wait = max(self.longest_wait, waited)
+        if not _has_candidates(view):  # most passes, and it spares sorting the queue
+            return
         overdue_if_before = view.now - self.patience * self.longest_wait
 
         def work(job: Waiting) -> float:
@@ -43,12 +45,12 @@ class Adaptive(Scheduler):
         def turn(job: Waiting) -> float:
             return -inf if job.submitted_at <= overdue_if_before else work(job)
 
-        if view.free_cores and waited < self.strict * self.longest_wait:
+        if waited < self.strict * self.longest_wait:
             for job in view.queue(key=work):
                 if job.demand.priority == oldest.demand.priority and self.is_brief(job):
                     view.try_start(job)
         head = view.start_in_order(view.queue(key=turn))
-        if head is not None and view.free_cores:
+        if head is not None and _has_candidates(view):
             view.reserve(head)
             for job in view.queue(key=work):
                 view.try_start(job)
@@ -86,6 +88,10 @@ class _History:
             limit = job.demand.time_limit or inf
             answer = answers[job.demand] = limit if seconds is None else min(seconds, limit)
         return answer
+
+
+def _has_candidates(view: View) -> bool:
+    return next(view.candidates(), None) is not None
 
 
 def _of_any_program(job: Waiting) -> Waiting:

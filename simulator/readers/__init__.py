@@ -1,4 +1,4 @@
-"""Reads a trace of any supported kind. The content tells the kind, whatever the file's name."""
+"""Reads a trace of any supported kind. The content tells the kind, so any name will do."""
 
 import gzip
 import io
@@ -59,7 +59,7 @@ def _read_file(path: Path, choice: MachineChoice) -> Trace:
                 start += line
             if "\0" in start:
                 raise RefusedError("is not UTF-8 text; give SWF or Batsim JSON, plain or gzip")
-            if start.lstrip().startswith(("{", "[")):
+            if start.lstrip().startswith(("{", "[")) or path.name.endswith((".json", ".json.gz")):
                 return read_batsim(path.name, start + text.read(), choice)
             return read_swf(path.name, chain(io.StringIO(start), text), choice)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:

@@ -74,7 +74,8 @@ class _Reader:
         elif submit is None:
             self.builder.skip("no submit time", place)
         elif seconds is None:
-            self.builder.skip("no run time follows from its profile", place)
+            kind = self.profiles[profile].get("type")
+            self.builder.skip("no run time follows from its profile", f"{place}, type {kind!r:.30}")
         else:
             demand = Demand(
                 self._shape(nodes, self.profiles[profile] | entry, place),

@@ -109,6 +109,7 @@ def test_batsim_profiles_give_run_times_and_requests(read):
         ("2", 12, Demand(Shape(1)), "x"),
     ]
     assert trace.skipped.counts() == {"no run time follows from its profile": 1}
+    assert "(entry 3, type 'smpi')" in trace.remarks()[0]
 
 
 def test_batsim_takes_whole_nodes_of_a_described_machine(read):
