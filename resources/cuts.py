@@ -36,7 +36,7 @@ class Cut:
                         self._nodes |= shared[account]
                         self._full.add(account)
                 elif account in self._full:
-                    self._nodes &= ~shared[account]
+                    self._nodes ^= self._nodes & shared[account]
                     self._full.remove(account)
             self.unseen.clear()
         return self._nodes

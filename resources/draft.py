@@ -24,6 +24,7 @@ class Draft:
         self.full_account: int | None = None  # the last that turned a node away
         self._open = need.nodes & free.usable & (free.with_gpus if need.gpus else EVERYTHING)
         self._charged: dict[int, int] = {}
+        self._has_cut = False  # whether the nodes behind full accounts are closed
         # With a fixed number of nodes, `_larger` of them get one task more than the `_smaller`.
         nodes = need.shape.nodes or 0
         self._share, self._larger = divmod(need.tasks, nodes) if nodes else (0, 0)
@@ -66,7 +67,7 @@ class Draft:
                     if not self.remaining:
                         return
                     if self._open is not was_open:  # skip the rest behind a full switch
-                        nodes &= -2 << node
+                        nodes = nodes >> node + 1 << node + 1
                         break
                 else:
                     break
@@ -101,10 +102,11 @@ class Draft:
 
     def close_behind_full_accounts(self) -> None:
         """Where one switch is full many are, and finding them together is much cheaper."""
+        self._has_cut = True
         for flow in self.need.flows:
             if flow.checked:
                 least = flow.amount * (self._share or 1) // self.need.tasks
-                self._open &= ~self.free.cut_off(flow.routes, least)
+                self._close(self.free.cut_off(flow.routes, least))
 
     def claim(self) -> Claim:
         need, index = self.need, self.index
@@ -222,11 +224,14 @@ class Draft:
         return charges
 
     def _note_full(self, account: int, tasks: int) -> None:
-        if self.full_account is None:
+        if not self._has_cut:
             self.close_behind_full_accounts()
         self.full_account = account
         if tasks <= (self._share or 1) and (behind := self.index.nodes_behind(account)):
-            self._open &= ~behind
+            self._close(behind)
+
+    def _close(self, nodes: int) -> None:
+        self._open ^= self._open & nodes  # `& ~` is several times slower on long ints
 
     def _pick_gpus(self, node: int, tasks: int) -> list[tuple[int, int]]:
         """The fullest GPUs that fit, and among those the ones next to free cores."""
