@@ -71,8 +71,9 @@ def _lack(state: State, request: GrowRequest) -> str | None:
         request.judged = graph, held, dispatcher.refusal(shape, graph.without(_taken(shape, held)))
     reason = request.judged[2]
     if not reason and request.lane and not (request.lane.need.possible or dispatcher.drained):
-        reason = "it is not on the job's nodes"
-    return reason and f"the parent does not have that much more: {reason}"
+        reason = "needs something that the job's nodes lack"
+    rest = reason and reason.replace("the instance has", "the rest of the parent has")
+    return rest and f"the parent has no more to give: the request {rest}"
 
 
 def _taken(shape: Shape, held: Allocation) -> Allocation:

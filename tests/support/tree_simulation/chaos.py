@@ -68,7 +68,7 @@ class Chaos:
         self.world, self.random = world, world.random
         self.root = Instance(world, SETTINGS.state_dir)
         self.users = []
-        faults = self.random.choice([0, 0.3, 1])
+        faults = self.random.choice([0.1, 0.5, 1])
         self._actions = {
             self.submit: 6,
             self.batch: 3,
@@ -79,7 +79,7 @@ class Chaos:
             self.give_up: 0.5,
             self.crash_leader: 2 * faults,
             self.cut_session: faults,
-            self.crash_broker: faults,
+            self.crash_broker: 2 * faults,
             self.resume: 0.1 * faults,
         }
         self._start_root()

@@ -93,7 +93,11 @@ def _consent(instance):
 def _bounding(instance):
     """All that a child uses or would hand out, its parent has charged to it and has on disk."""
     state = instance.leader.state
-    claimed = _add_up(each.run.allocation for each in state.attempts.values() if each.run)
+    claimed = _add_up(
+        each.run.allocation - each.run.allocation.on(set(each.nodes) - each.open)
+        for each in state.attempts.values()
+        if each.run
+    )
     if not state.graph_is_stale:
         claimed += everything(state.dispatcher.graph) - claimed
     # Where its broker has died it can start nothing, whether or not it knows yet.
