@@ -93,15 +93,11 @@ if __name__ == "__main__":
     flat, tree = run_true(count, None), run_true(count, TREE)
     root, middle, leaves = (1e6 * seconds for seconds in tree.cpu_by_level)
     flat_root = 1e6 * flat.cpu_by_level[0]
-    print(
-        f"root CPU an element: {root:.1f} / {flat_root:.0f} us flat = 1/{flat_root / root:.0f}, target 1/50"
-    )
-    print(
-        f"rate: {tree.rate:.0f} / {flat.rate:.0f} a second flat = {tree.rate / flat.rate:.2f}, target 0.85"
-    )
-    print(f"CPU an element in the middle leaders {middle:.1f} us, in the leaves' {leaves:.0f} us")
     projected = min(1e6 / root, TREE[0] * 1e6 / middle, TREE[0] * TREE[1] * 1e6 / leaves)
-    print(
-        f"projection, with a core for each leader and launchers to match: {projected:,.0f} a second"
-    )
+    print(f"root CPU an element: {root:.1f} us, flat {flat_root:.0f} us")
+    print(f"  1/{flat_root / root:.0f} of flat, target 1/50")
+    print(f"in the middle leaders {middle:.1f} us, in the leaves' {leaves:.0f} us")
+    print(f"rate: {tree.rate:.0f} a second, flat {flat.rate:.0f}")
+    print(f"  {tree.rate / flat.rate:.2f} of flat, target 0.85")
+    print(f"projection, with a core for each leader: {projected:,.0f} a second")
     print(f"a skewed array takes {skewed_ratio():.2f} of its ideal, target 1.2")

@@ -14,8 +14,8 @@ from nestor.broker.node import Node
 from nestor.broker.ownership import Tenure
 from nestor.broker.roll_call import RollCall
 from nestor.kvs.journal import Journal
-from nestor.kvs.store import Store
 from nestor.kvs.rows import Rows
+from nestor.kvs.store import Store
 from nestor.protocol.errors import StorageError
 from nestor.protocol.orders import Answer, Census, Order, Report
 from nestor.protocol.state_dir import StateDir

@@ -49,7 +49,8 @@ def test_open_mpi_on_emulated_nodes(tmp_path):
     require("mpirun.openmpi")
     build_allreduce(tmp_path, "mpicc.openmpi")
     script = """
-    nestor start --emulate --nodes 2 --cores 2 -- nestor run -N2 -n4 --once mpirun.openmpi ./allreduce
+    nestor start --emulate --nodes 2 --cores 2 -- \
+      nestor run -N2 -n4 --once mpirun.openmpi ./allreduce
     """
     # On the cluster, because Open MPI looks up the names of the nodes.
     assert run_on_cluster(script, tmp_path, nodes=1, slurm=False).stdout == "size=4 sum=6\n"
