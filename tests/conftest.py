@@ -1,6 +1,7 @@
 """Fixtures for all tests."""
 
 import os
+import signal
 import sys
 import uuid
 
@@ -12,6 +13,11 @@ pytest.register_assert_rewrite("support")
 
 from support import leaks, waiting  # noqa: E402
 from support.command import Nestor  # noqa: E402
+
+# A shell's background job ignores these, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 _OUTER_PREFIXES = ("NESTOR_", "CUDA_VISIBLE_", "ROCR_VISIBLE_", "HIP_VISIBLE_", "FORCE_COLOR")
 
