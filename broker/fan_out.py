@@ -21,6 +21,7 @@ from nestor.protocol.idset import IdSet
 from nestor.protocol.spec import JobSpec, digest, pack_spec, unpack_spec
 
 DISK_RETRY_SECONDS = 1.0
+SLOWDOWN = 8  # a worker whose rate falls by this factor returns its stock at once
 
 
 async def hire_workers(leader: Leader) -> None:
@@ -126,15 +127,15 @@ class Borrower:
     async def _trade(self) -> None:
         leader = self._leader
         began = last = leader.now()
-        rate, period = 0.0, MIN_PERIOD_SECONDS
+        rate, period, has_slowed = 0.0, MIN_PERIOD_SECONDS, False
         for sequence in range(1, 2**62):
             await leader.commit()
             elapsed, last = leader.now() - last, leader.now()
             finished = sum(
                 len(ids) for loan in self._loans.values() for ids in loan.outcomes.values()
             )
-            weight = min(elapsed / period, 1)
-            rate += weight * (finished / max(elapsed, 1e-3) - rate)
+            weight = min(elapsed / min(period, 1.0), 1)
+            rate = 0.0 if has_slowed else rate + weight * (finished / max(elapsed, 1e-3) - rate)
             period = min(max((last - began) / 4, MIN_PERIOD_SECONDS), MAX_PERIOD_SECONDS)
             wanted = self._slots + int(rate * period) - self._outstanding()
             reports = self._reports(excess=-wanted - int(rate * period))
@@ -147,9 +148,28 @@ class Borrower:
             self._parent_has_more |= bool(chunk) or not wanted
             if chunk:
                 await self._borrow(Chunk._make(chunk))
+            has_slowed = await self._rest(period, rate)
+
+    async def _rest(self, period: float, rate: float) -> bool:
+        """Wait for the next trade. True if the elements have turned out far slower than `rate`."""
+        leader, families = self._leader, self._state.families.values()
+        deadline = leader.now() + period
+        while leader.now() < deadline or not self._loans:
+            before = self._outstanding()
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(period if self._loans else None):
+                async with asyncio.timeout(MIN_PERIOD_SECONDS if self._loans else None):
                     await leader.until(self._must_trade)
+                    return False
+            stock = sum(len(loan.job.progress.ready) for loan in self._loans.values())
+            if families:  # its own workers report in bursts, but they have noticed for it
+                has_slowed = any(family.has_returns for family in families)
+                for family in families:
+                    family.has_returns = False
+            else:
+                has_slowed = before - self._outstanding() < rate * MIN_PERIOD_SECONDS / SLOWDOWN
+            if has_slowed and stock > self._slots:
+                return True
+        return False
 
     def _outstanding(self) -> int:
         return sum(len(loan.job.progress.unfinished) for loan in self._loans.values())

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 # While work flows, results gather this long for one commit. No core waits for it.
 COMMIT_SECONDS = 0.1
+WORKER_COMMIT_SECONDS = 1.0  # the results of a fan-out count only once they are reported
 
 
 class _Batch(NamedTuple):
@@ -206,7 +207,8 @@ class Leader:
             else:
                 self.carry(node, orders)
         if state.changes:
-            self.journal.commit_within(0 if state.changes.urgent else COMMIT_SECONDS)
+            seconds = WORKER_COMMIT_SECONDS if self.settings.is_worker else COMMIT_SECONDS
+            self.journal.commit_within(0 if state.changes.urgent else seconds)
         self._set_timer(state.wake_at)
         for future, condition in self._conditions.items():
             if not future.done() and condition():

@@ -45,6 +45,7 @@ class Family:
     workers: dict[int, Worker] = field(default_factory=dict)
     cancelled_seen: int = 0
     fruitless: int = 0
+    has_returns: bool = False  # a worker has found that it borrowed too much
 
     def lendable(self) -> list[Job]:
         return [

@@ -154,6 +154,7 @@ def take_report(state: State, family: Family, worker: Worker, report: ChunkRepor
     progress.cpu_seconds += report.cpu_seconds
     returned = indexes.positions(report.returned) & lent & progress.unfinished
     lent.subtract(returned)
+    family.has_returns |= bool(returned)
     progress.ready.update(returned)
     for outcome, ranges in report.outcomes.items():
         if ended := indexes.positions(ranges) & lent & progress.unfinished:
@@ -192,8 +193,8 @@ def lend(state: State, family: Family, worker: Worker, wanted: int) -> Chunk | N
         return None
     template, progress = job.template, job.progress
     assert template.indexes
-    # A worker's own stock is small, and it can ask for more: there, an even share will do.
-    shares = len(family.workers) * (1 if template.spec.origin else 2)
+    # A worker need not ration its own stock, since it can ask for more.
+    shares = 1 if template.spec.origin else 2 * len(family.workers)
     count = min(wanted, -(-len(progress.ready) // shares), MAX_CHUNK_ELEMENTS)
     positions = progress.ready.first(count)
     progress.ready.subtract(positions)

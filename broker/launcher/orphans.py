@@ -14,6 +14,8 @@ from nestor.broker.processes import all_pids, lineage_of, parent_of
 # Beyond either of these the pids may have wrapped around, or a listing is cheaper.
 _MAX_GAP_SECONDS = 1.0
 _MAX_GAP_PIDS = 1024
+# Tracing a process's ancestry is dear, and most are gone before it would have paid.
+_MAX_UNSORTED = 32
 
 
 class Orphans:
@@ -23,18 +25,22 @@ class Orphans:
         self._looked_at = time.monotonic()
         self._strangers = set(all_pids())
         self._descendants: set[int] = set()
+        self._unsorted: set[int] = set()
         self.adopted: dict[int, tuple[int, bytes]] = {}  # the session and the lineage of each
 
     def look(self, tasks: Container[int]) -> None:
-        for pid in self._new_pids():
-            if pid not in tasks and _exists(pid):
+        self._unsorted.update(pid for pid in self._new_pids() if pid not in tasks)
+        for candidates in (self._unsorted, self._descendants):
+            for pid in list(candidates):
+                if not _exists(pid):
+                    candidates.remove(pid)
+                elif _is_our_child(pid):
+                    candidates.remove(pid)
+                    self.adopted[pid] = (os.getsid(pid), lineage_of(pid))
+        if len(self._unsorted) > _MAX_UNSORTED:
+            while self._unsorted:
+                pid = self._unsorted.pop()
                 (self._descendants if _descends_from_us(pid) else self._strangers).add(pid)
-        for pid in list(self._descendants):
-            if _is_our_child(pid):
-                self.adopted[pid] = (os.getsid(pid), lineage_of(pid))
-            elif _exists(pid):
-                continue
-            self._descendants.discard(pid)
 
     def reaped(self, pid: int) -> None:
         self.adopted.pop(pid, None)
