@@ -1,6 +1,7 @@
 """State directories that earlier releases wrote open whole. make_states.py says what they hold."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from support.public_surface import ask
 
 STATES = Path(__file__).with_name("states")
 FORMATS = sorted(STATES.iterdir())
+ITS_OWN_PLACE = r'("uri": "nestor://|"state_dir": ")/srv/campaign'
 pytestmark = pytest.mark.parametrize("release", FORMATS, ids=lambda path: path.name)
 
 
@@ -41,8 +43,9 @@ def test_the_present_format_has_stored_states_too(release):
 def test_a_state_reads_as_it_did_for_its_release_and_is_not_changed_by_that(nestor, release, name):
     state = restore(release, name, nestor)
     before = contents(state)
-    answers = (release / f"{name}.json").read_text().replace(f"/srv/campaign/{name}", str(state))
-    for words, recorded in json.loads(answers).items():
+    text = (release / f"{name}.json").read_text()
+    answers = json.loads(re.sub(ITS_OWN_PLACE, rf"\1{nestor.cwd}", text))
+    for words, recorded in answers.items():
         answer = ask(nestor.cwd, "--uri", state, *words.split(), "--json")
         assert cut_to(recorded, answer) == recorded, words
     assert contents(state) == before
