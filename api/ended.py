@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from nestor.api.dialing import Dialer, read_owner
-from nestor.kvs import history, keyspace
+from nestor.kvs import glance, history, keyspace, runs
 from nestor.kvs.database import (
     get_fact,
     is_blank,
@@ -26,7 +26,7 @@ from nestor.protocol.ids import parse_id
 from nestor.protocol.state_dir import StateDir, make_runtime_dir
 from nestor.protocol.states import ACTIVE, PENDING, RUNNING, STATES
 
-_QUERIES = history.QUERIES | keyspace.QUERIES
+_QUERIES = history.QUERIES | keyspace.QUERIES | runs.QUERIES
 _CLAIM_SECONDS = 60.0
 _WAITING = "the instance has ended; `nestor resume` continues it"
 
@@ -147,6 +147,21 @@ def _resources(state_dir: StateDir, database: sqlite3.Connection, format: str | 
     return graph.to_dot() if format == "dot" else graph.to_graphml()
 
 
+def _glance(state_dir: StateDir, database: sqlite3.Connection, limit: int) -> Any:
+    seen = glance.glance(database, limit)
+    for record in (queue := seen["running"] + seen["queue"]):
+        _show_waiting(record)
+        record["nodes"] = None
+    return seen | {
+        "at": time.time(),
+        "info": _info(state_dir, database),
+        **glance.summarize_usage(_resources(state_dir, database), limit),
+        **{kind: _none_running(seen[kind]) for kind in ("jobs", "elements")},
+        "running": [],
+        "queue": queue[:limit],
+    }
+
+
 def _plugins(state_dir: StateDir, database: sqlite3.Connection, **changes: str | None) -> Any:
     if any(changes.values()):
         raise NoInstanceError("the instance has ended; give the plugin to `nestor resume`")
@@ -164,6 +179,7 @@ _READERS: dict[str, Callable[..., Any]] = {
     "wait": _wait,
     "info": _info,
     "resources": _resources,
+    "glance": _glance,
     "plugins": _plugins,
 }
 

@@ -112,6 +112,10 @@ class Dispatcher:
     def waiting(self) -> int:
         return self._queue.elements
 
+    def first(self, count: int) -> list[Waiting]:
+        """So many jobs from the front of the queue, by priority and arrival."""
+        return self._queue.first(count)
+
     def head(self, now: float | None = None) -> Waiting | None:
         """The job that is certain to start next if an allocation of its shape is freed."""
         if now is not None:

@@ -6,6 +6,8 @@ number of lanes and not of jobs. A job costs one pointer here.
 
 from bisect import bisect_left, insort
 from collections.abc import Hashable, Iterator
+from heapq import merge
+from itertools import islice
 from operator import attrgetter
 
 from nestor.resources.need import Need
@@ -75,6 +77,11 @@ class JobQueue:
 
     def __iter__(self) -> Iterator[Waiting]:
         return (job for lane in self.lanes.values() for job in lane)
+
+    def first(self, count: int) -> list[Waiting]:
+        lanes = (entry[-1] for entry in self.order[:count])
+        jobs = merge(*lanes, key=lambda job: (-job.demand.priority, job.place, job.id))
+        return list(islice(jobs, count))
 
     def open_lane(self, key: Hashable, need: Need, job: Waiting) -> None:
         job.lane = self.lanes[key] = Lane(key, need, job)

@@ -6,6 +6,7 @@ from typing import Any
 from nestor.broker.handlers import (
     control,
     fan_out,
+    glance,
     instance,
     kvs,
     queries,
@@ -19,7 +20,7 @@ from nestor.protocol.errors import RefusedError
 Handler = Callable[[Call], Awaitable[Any]]
 
 _FUNCTIONS: list[Callable[..., Awaitable[Any]]] = [
-    *(submit.submit, queries.wait),
+    *(submit.submit, queries.wait, glance.glance),
     *(control.cancel, control.signal, control.hold, control.release, control.update, control.retry),
     *(instance.info, instance.resources, instance.drain, instance.undrain, instance.plugins),
     *(instance.stop, instance.command_ended),
@@ -28,7 +29,7 @@ _FUNCTIONS: list[Callable[..., Awaitable[Any]]] = [
     *fan_out.FUNCTIONS,
     *kvs.FUNCTIONS,
 ]
-_WHILE_STARTING = ("info", "stop", "command_ended")
+_WHILE_STARTING = ("info", "glance", "stop", "command_ended")
 _HANDLERS: dict[str, Handler] = {
     **{f.__name__: validated(f, waits=f.__name__ not in _WHILE_STARTING) for f in _FUNCTIONS},
     **queries.HANDLERS,

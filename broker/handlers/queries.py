@@ -10,6 +10,7 @@ from nestor.broker.core import waiting
 from nestor.broker.core.state import State
 from nestor.broker.handlers.call import Call, check, check_arguments
 from nestor.broker.leader import Leader
+from nestor.kvs import runs
 from nestor.kvs.history import QUERIES
 from nestor.protocol.errors import StorageError
 from nestor.protocol.ids import JobId, parse_id
@@ -96,7 +97,7 @@ async def _events(call: Call) -> Any:
 
 
 HANDLERS: dict[str, Callable[[Call], Awaitable[Any]]] = {
-    **{name: partial(_query, query) for name, query in QUERIES.items()},
+    **{name: partial(_query, query) for name, query in (QUERIES | runs.QUERIES).items()},
     **{name: partial(_explained, QUERIES[name]) for name in ("status", "elements")},
     "events": _events,
 }
