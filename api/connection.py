@@ -81,6 +81,7 @@ class Connection:
                 if self._failure is None:
                     time.sleep(_REDIAL_SECONDS)
                     self._use(self._dialer.dial())
+                    self.send("info", {}, lambda _: None)  # a leader knows a client by its requests
         except NestorError as error:
             failure = error
         finally:

@@ -4,7 +4,7 @@ import sqlite3
 from pathlib import Path
 from typing import NamedTuple
 
-from nestor.kvs import receipts
+from nestor.kvs import bindings, receipts
 from nestor.kvs.database import get_fact, set_fact
 from nestor.kvs.retry import retry
 from nestor.kvs.rows import add_events
@@ -31,6 +31,7 @@ class Inheritance(NamedTuple):
     drained: dict[str, str]
     brokers: tuple[str, ...]
     grants: dict[int, bytes]
+    clients: dict[int, bytes]  # of the bound jobs, if those may still be there
     intake: Intake
 
 
@@ -42,6 +43,7 @@ def begin_epoch(database: sqlite3.Connection, settings: Settings, now: float) ->
     plugins = get_fact(database, "plugins", {})
     if is_new := generation != settings.generation:
         started_at = now
+        bindings.forget_all(database)
         if settings.parent_job is None or epoch == 1:
             for kind in PLUGIN_KINDS:
                 if spec := getattr(settings, kind):
@@ -71,6 +73,7 @@ def begin_epoch(database: sqlite3.Connection, settings: Settings, now: float) ->
         get_fact(database, "drained", {}),
         get_fact(database, "brokers", ()),
         dict(database.execute("SELECT job, data FROM grants")),
+        bindings.load(database),
         load_active(database),
     )
 

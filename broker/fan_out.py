@@ -15,7 +15,7 @@ from nestor.broker.core.model import Job
 from nestor.broker.leader import Leader
 from nestor.kvs.rows import Rows
 from nestor.kvs.submissions import Accepted, CheckedSpec, NewJob, store
-from nestor.protocol.arrays import Indexes
+from nestor.protocol.arrays import Indexes, Ranges
 from nestor.protocol.errors import NestorError, StorageError
 from nestor.protocol.idset import IdSet
 from nestor.protocol.spec import JobSpec, digest, pack_spec, unpack_spec
@@ -88,6 +88,7 @@ class Borrower:
         self._loans: dict[int, _Loan] = {}
         self._slots = 1
         self._parent_has_more = True
+        self._is_in_doubt = False  # the parent has a new leader, which does not know of the loans
 
     async def run(self) -> None:
         leader = self._leader
@@ -114,7 +115,7 @@ class Borrower:
 
     async def _listen(self) -> None:
         while True:
-            has_more, revoked = await self._ask_parent("fan_out_news")
+            has_more, self._is_in_doubt, revoked = await self._ask_parent("fan_out_news")
             self._parent_has_more |= has_more
             self._leader.now()
             for parent_job, ranges in revoked:
@@ -123,6 +124,7 @@ class Borrower:
                         positions = loan.job.template.indexes.positions(ranges)
                         cancel(self._state, loan.job, positions, "cancelled by the user")
             self._leader.wake()
+            await self._leader.until(lambda: not self._is_in_doubt)
 
     async def _trade(self) -> None:
         leader = self._leader
@@ -138,13 +140,16 @@ class Borrower:
             rate = 0.0 if has_slowed else rate + weight * (finished / max(elapsed, 1e-3) - rate)
             period = min(max((last - began) / 4, MIN_PERIOD_SECONDS), MAX_PERIOD_SECONDS)
             wanted = self._slots + int(rate * period) - self._outstanding()
+            held = self._held()
             reports = self._reports(excess=-wanted - int(rate * period))
             await leader.commit()
             wanted = max(wanted, 1 + int(rate * period / 2) if self._is_dry() else 0)
             self._parent_has_more = False
             chunk = await self._ask_parent(
-                "exchange", sequence=sequence, reports=reports, wanted=wanted
+                "exchange", sequence=sequence, held=held, reports=reports, wanted=wanted
             )
+            self._is_in_doubt = False
+            leader.wake()
             self._parent_has_more |= bool(chunk) or not wanted
             if chunk:
                 await self._borrow(Chunk._make(chunk))
@@ -184,9 +189,18 @@ class Borrower:
     def _must_trade(self) -> bool:
         if self._state.stopping:
             return False
+        if self._is_in_doubt:
+            return True
         if self._parent_has_more:
             return self._is_dry()
         return bool(self._loans) and not self._outstanding()
+
+    def _held(self) -> list[tuple[int, Ranges]]:
+        return [
+            (loan.parent_job, indexes.ranges(loan.unreported))
+            for loan in self._loans.values()
+            if (indexes := loan.job.template.indexes)
+        ]
 
     def _reports(self, excess: int) -> list[ChunkReport]:
         reports = []

@@ -32,7 +32,7 @@ from nestor.broker.server import serve
 from nestor.protocol.errors import NestorError, StoppedError
 from nestor.protocol.orders import ORDERS, REPORTS, Launch, Order, Report, Returned
 from nestor.protocol.settings import Settings, unpack_settings
-from nestor.protocol.state_dir import StateDir, make_runtime_dir
+from nestor.protocol.state_dir import StateDir, make_runtime_dir, parse_uri
 from nestor.resources.discovery import discover_node
 
 FAREWELL_SECONDS = 1.5  # how long a broker that is leaving looks for a leader to tell
@@ -209,13 +209,18 @@ def follow(settings: Settings, name: str) -> int:
     become_subreaper()
     try:
         with contextlib.ExitStack() as cleanup:
-            runtime_dir = make_runtime_dir()
+            runtime_dir = make_runtime_dir(_parents_socket(settings))
             cleanup.callback(shutil.rmtree, runtime_dir, ignore_errors=True)
             uvloop.run(Follower(settings, name, runtime_dir).run())
     except (NestorError, OSError) as error:
         _say(name, str(error))
         return 2
     return 0
+
+
+def _parents_socket(settings: Settings) -> str | None:
+    """A child's follower may be killed along with its launcher, and then cannot clear up."""
+    return None if settings.parent_job is None else parse_uri(os.environ["NESTOR_URI"])[1]
 
 
 def follow_step(settings: Settings, name: str) -> int:

@@ -64,7 +64,8 @@ class Lifecycle:
         admission.admit(state, inheritance.intake)
         inheritance.intake.jobs.clear()
         recovery.adopt(state, roll_call.censuses, inheritance.grants)
-        control.cancel_bound(state, "its client was cut off when the leader ended")
+        recovery.settle_bound(state, inheritance.clients)
+        leader.service.await_clients(inheritance.clients)
         state.open = True
         for vertex, reports in roll_call.heard.values():
             leader.apply_reports(vertex, reports)

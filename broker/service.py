@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Mapping
 from functools import partial
 from typing import Any, Protocol
 
@@ -19,6 +19,7 @@ from nestor.protocol.wire import VERSION, unpack
 
 BACKLOG_BYTES = 8 * 2**20  # of a client's requests in progress; beyond it we stop reading
 FAREWELL_TURNS = 10  # of the loop, in which requests that the last commit settled are answered
+MIN_RETURN_SECONDS = 5.0  # for a client to find a restarted leader, however short the lease
 _FIELD_TYPES = (int, bytes, int, int, str, dict)
 
 
@@ -38,7 +39,7 @@ class Service:
         self._leader = leader
         self._sessions: dict[Peer, _Session] = {}
         self._closed = False
-        self.bound: dict[bytes, list[int]] = {}  # the jobs that end with each client
+        self._bound: dict[bytes, list[int]] = {}  # the jobs that end with each client
 
     def handle(self, peer: Peer, payload: bytes) -> None:
         session = self._sessions.get(peer) or self._sessions.setdefault(peer, _Session())
@@ -71,14 +72,21 @@ class Service:
         if session := self._sessions.pop(peer, None):
             for task in session.requests:
                 task.cancel()
-            if session.client in self.bound:
-                self.abandon(session.client, grace_seconds)
+            if session.client in self._bound:
+                self._abandon(session.client, grace_seconds)
 
-    def abandon(self, client: bytes, grace_seconds: float = 0.0) -> None:
-        """Cancel a client's bound jobs, unless it is connected after this long."""
-        leader = self._leader
-        leader.state.at(leader.now() + grace_seconds, partial(self._cancel_bound, client))
-        leader.wake()
+    def bind(self, client: bytes, jobs: list[int]) -> None:
+        """Have these jobs end with their client, which may have gone already."""
+        known = [job for job in self._bound.get(client, ()) if job in self._leader.state.jobs]
+        self._bound[client] = known + jobs
+        self._abandon(client, 0.0)
+
+    def await_clients(self, clients: Mapping[int, bytes]) -> None:
+        """Keep the bound jobs of an earlier leader if their clients come back in time."""
+        for job, client in clients.items():
+            self._bound.setdefault(client, []).append(job)
+        for client in self._bound:
+            self._abandon(client, max(self._leader.settings.lease_seconds, MIN_RETURN_SECONDS))
 
     async def close(self) -> None:
         self._closed = True
@@ -92,10 +100,16 @@ class Service:
                 if task.cancel():
                     peer.send(pack_error(request_id, StoppedError("the instance has stopped")))
 
+    def _abandon(self, client: bytes, grace_seconds: float) -> None:
+        """Cancel a client's bound jobs, unless it is connected after this long."""
+        leader = self._leader
+        leader.state.at(leader.now() + grace_seconds, partial(self._cancel_bound, client))
+        leader.wake()
+
     def _cancel_bound(self, client: bytes) -> None:
         state = self._leader.state
         if all(session.client != client for session in self._sessions.values()):
-            for job in filter(None, map(state.jobs.get, self.bound.pop(client, ()))):
+            for job in filter(None, map(state.jobs.get, self._bound.pop(client, ()))):
                 cancel(state, job, None, "its client has gone")
 
     async def _answer(

@@ -57,9 +57,13 @@ class StateDir:
         write_private(self.endpoint, pack(endpoint))
 
 
-def make_runtime_dir() -> Path:
-    """A new private place on this node for a broker's socket, whose path has to be short."""
-    path = Path(f"/tmp/nestor-{os.urandom(8).hex()}")
+def make_runtime_dir(outer_socket: str | None = None) -> Path:
+    """A new private place on this node for a broker's socket, whose path has to be short.
+
+    Given the socket of a broker that outlives this one, the place goes when that broker's does.
+    """
+    outermost = Path(*Path(outer_socket).parts[:3]) if outer_socket else Path("/tmp")
+    path = outermost / f"nestor-{os.urandom(8).hex()}"
     path.mkdir(mode=0o700)
     return path
 

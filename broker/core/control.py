@@ -52,10 +52,6 @@ def stop(state: State, reason: str, *, by_signal: bool = False) -> None:
     verdict = Verdict(INTERRUPTED, reason, overrides=by_signal)
     for attempt in list(state.attempts.values()):
         end_attempt(state, attempt, verdict)
-    cancel_bound(state, reason)
-
-
-def cancel_bound(state: State, reason: str) -> None:
     for job in state.jobs.values():
         if job.template.spec.bound:
             cancel(state, job, None, reason)

@@ -32,6 +32,7 @@ class Worker:
     running: dict[tuple[int, int], int] = field(default_factory=dict)  # by array and chunk
     revoked: list[tuple[int, Ranges]] = field(default_factory=list)  # cancelled while lent
     is_hungry: bool = False  # it last asked in vain
+    is_in_doubt: bool = False  # it served an earlier leader, and has not said what it holds
     last_exchange: tuple[int, Chunk | None] = (0, None)
 
 
@@ -47,7 +48,13 @@ class Family:
     fruitless: int = 0
     has_returns: bool = False  # a worker has found that it borrowed too much
 
+    @property
+    def is_in_doubt(self) -> bool:
+        return any(worker.is_in_doubt for worker in self.workers.values())
+
     def lendable(self) -> list[Job]:
+        if self.is_in_doubt:
+            return []
         return [
             job
             for job in self.arrays.values()

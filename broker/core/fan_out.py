@@ -2,16 +2,18 @@
 
 The parent hires *workers*: children that divide its resources among them. A worker borrows chunks
 of elements, runs each as an array of its own (which may fan out again), and reports outcomes as
-ranges. Loans are kept in memory only. If either side dies the worker is cancelled, and whatever
-the parent had not yet synced is lent again.
+ranges. Loans are kept in memory only. If a worker dies, whatever it had not reported is lent again.
+If the parent's leader dies, its successor lends nothing until each worker has said what it holds.
 """
+
+from collections.abc import Iterable
 
 from nestor.broker.core.ending import cancel, check_failures, end_elements
 from nestor.broker.core.families import Chunk, ChunkReport, Family, Worker
 from nestor.broker.core.model import Job
 from nestor.broker.core.state import State
 from nestor.kvs.rows import SpanRow
-from nestor.protocol.arrays import pack_items
+from nestor.protocol.arrays import Ranges, pack_items
 from nestor.protocol.idset import IdSet
 from nestor.protocol.shape import Shape
 from nestor.protocol.spec import ChildSpec, JobSpec, digest, pack_spec
@@ -39,6 +41,33 @@ def enlist(state: State, job: Job) -> None:
         found.workers[job.id] = Worker(job)
 
 
+def recover(state: State) -> set[int]:
+    """The workers that a new leader has adopted."""
+    adopted = set()
+    for family in state.families.values():
+        for worker in family.workers.values():
+            if worker.job.progress.attempts:
+                worker.is_in_doubt = True
+                adopted.add(worker.job.id)
+    return adopted
+
+
+def take_inventory(family: Family, worker: Worker, held: Iterable[tuple[int, Ranges]]) -> None:
+    """Put back on record what an earlier leader had lent to a worker."""
+    worker.is_in_doubt = False
+    for array, ranges in held:
+        job = family.arrays.get(array)
+        if job is None or job.template.indexes is None:
+            worker.revoked.append((array, ranges))
+            continue
+        positions = job.template.indexes.positions(ranges)
+        lent = positions & job.progress.ready
+        job.progress.ready.subtract(lent)
+        worker.lent.setdefault(array, IdSet()).update(lent)
+        if gone := positions - lent:
+            worker.revoked.append((array, job.template.indexes.ranges(gone)))
+
+
 def advance(state: State) -> None:
     for family in list(state.families.values()):
         _revoke_cancelled(family)
@@ -54,7 +83,7 @@ def advance(state: State) -> None:
         busy = family.lendable() or any(any(w.lent.values()) for w in family.workers.values())
         for worker in family.workers.values():
             # A worker's own workers stay, as its next chunk is on the way.
-            is_needed = busy or family.spec.origin
+            is_needed = busy or family.spec.origin or (family.arrays and family.is_in_doubt)
             no_room = worker.job.count and state.dispatcher.refusal(worker.job.demand.shape)
             is_late = _is_too_late(state, family, MAX_PERIOD_SECONDS + 1)  # and has said so by now
             if no_room or not is_needed or (is_late and not any(worker.running.values())):

@@ -1,16 +1,16 @@
 """Squaring the leader's picture with a node's after a break: a restart, a new route, or a loss."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
-from nestor.broker.core import grant_recovery, members
-from nestor.broker.core.ending import kill_parts
+from nestor.broker.core import fan_out, grant_recovery, members
+from nestor.broker.core.ending import cancel, kill_parts
 from nestor.broker.core.model import Attempt, Job, Verdict
 from nestor.broker.core.queueing import refresh
 from nestor.broker.core.reports import on_ended
 from nestor.broker.core.starting import register
 from nestor.broker.core.state import State
-from nestor.kvs.stored_jobs import Tries
+from nestor.kvs.stored_jobs import CUT_OFF, Tries
 from nestor.protocol.orders import Census, Ended, Held, Kill, Limit, Recall
 from nestor.protocol.states import INTERRUPTED
 from nestor.resources.allocation import Allocation
@@ -59,6 +59,19 @@ def _adopt_one(state: State, job: Job, parts: dict[str, Held], grant: bytes | No
         attempt.run.owner = attempt
     if record:
         grant_recovery.restore(state, attempt, record, found)
+
+
+def settle_bound(state: State, with_client: Container[int]) -> None:
+    """After `adopt`: a bound job goes on if its client may return, but it never starts over."""
+    workers = fan_out.recover(state)
+    for job in state.jobs.values():
+        if not job.template.spec.bound or job.id in workers:
+            continue
+        progress = job.progress
+        if job.id not in with_client:
+            cancel(state, job, None, "its client was cut off when the leader ended")
+        elif not progress.attempts and not all(each.concluded for each in progress.tries.values()):
+            cancel(state, job, None, CUT_OFF)
 
 
 def reconcile(state: State, node: str, census: Census) -> None:

@@ -7,32 +7,46 @@ from nestor.broker.core import fan_out
 from nestor.broker.core.families import Chunk, ChunkReport, Family, Worker
 from nestor.broker.core.state import State
 from nestor.broker.handlers.call import Call
+from nestor.broker.handlers.committing import commit_patiently
+from nestor.protocol.arrays import Ranges
 from nestor.protocol.errors import RefusedError
 
 
 async def exchange(
-    call: Call, attempt: int, sequence: int, reports: list[Any], wanted: int
+    call: Call,
+    attempt: int,
+    sequence: int,
+    held: list[tuple[int, Ranges]],
+    reports: list[Any],
+    wanted: int,
 ) -> Chunk | None:
-    """Take outcomes and lend a chunk. Asked again after a reconnection, it lends the same."""
+    """Take outcomes and lend a chunk. Asked again after a reconnection, it lends the same.
+
+    `held` is what the worker had on loan before these reports. It forgets them once answered.
+    """
     state = call.leader.state
     family, worker = _find(state, attempt)
+    if worker.is_in_doubt:
+        fan_out.take_inventory(family, worker, held)
     if sequence != worker.last_exchange[0]:
         for report in reports:
             fan_out.take_report(state, family, worker, ChunkReport._make(report))
         worker.last_exchange = (sequence, fan_out.lend(state, family, worker, wanted))
         call.leader.wake()
+    if any(ChunkReport._make(report).outcomes for report in reports):
+        await commit_patiently(call.leader)
     return worker.last_exchange[1]
 
 
-async def fan_out_news(call: Call, attempt: int) -> tuple[bool, Any]:
-    """Whether there is work again for a worker that asked in vain, and what was cancelled."""
+async def fan_out_news(call: Call, attempt: int) -> tuple[bool, bool, Any]:
+    """Whether a hungry worker can have work, whether it is in doubt, and what was cancelled."""
     family, worker = _find(call.leader.state, attempt)
 
     def has_more() -> bool:
         return worker.is_hungry and bool(family.lendable())
 
-    await call.leader.until(lambda: worker.revoked or has_more())
-    news = (has_more(), worker.revoked)
+    await call.leader.until(lambda: worker.revoked or has_more() or worker.is_in_doubt)
+    news = (has_more(), worker.is_in_doubt, worker.revoked)
     worker.is_hungry &= not news[0]
     worker.revoked = []
     return news

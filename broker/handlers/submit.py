@@ -7,6 +7,7 @@ from nestor.broker.core import admission
 from nestor.broker.epoch import PLUGIN_KINDS
 from nestor.broker.handlers.call import Call
 from nestor.broker.handlers.specs import check_blobs, check_fit, read_spec
+from nestor.kvs import bindings
 from nestor.kvs.submissions import Accepted, NewJob, store
 from nestor.protocol import limits
 from nestor.protocol.errors import RefusedError
@@ -38,21 +39,24 @@ async def submit(
     now = leader.state.now
     command_run = leader.lifecycle.command.run if command else None
     scripts = {each.spec.script for each in checked if each.spec.script}
+    client, binds = call.request.client, any(each.spec.bound for each in checked)
+    bound: list[int] = []
 
     def save(database: sqlite3.Connection) -> tuple[list[tuple[int, bool]], Accepted]:
         for script in scripts:
             _keep_script(leader.state_dir.scripts / script.hex(), by_digest.pop(script))
         accepted = store(database, now, new_jobs, by_digest, command_run)
+        if binds:
+            for (job, existed), new in zip(accepted.jobs, new_jobs, strict=True):
+                if new.spec.spec.bound and not existed:
+                    bound.append(job)
+            bindings.bind(database, client, bound)
         return accepted.jobs, accepted
 
     def queue(accepted: Accepted) -> None:
         admission.admit(leader.state, accepted.intake)
-        if any(each.spec.bound for each in checked):
-            jobs, client = leader.state.jobs, call.request.client
-            known = [job for job in leader.service.bound.get(client, ()) if job in jobs]
-            new = [job.id for job in accepted.intake.jobs if jobs[job.id].template.spec.bound]
-            leader.service.bound[client] = known + new
-            leader.service.abandon(client)  # it may have gone already
+        if bound:
+            leader.service.bind(client, bound)
 
     reply: list[tuple[int, bool]] = await call.write_once(save, queue)
     return reply

@@ -132,20 +132,38 @@ def test_the_ranks_of_srun_form_one_instance(cluster, tmp_path):
     assert len(list((tmp_path / ".nestor").glob("*/state.db"))) == 1
 
 
-def test_followers_keep_their_tasks_when_the_leader_is_killed(cluster, tmp_path):
+def test_tasks_and_clients_carry_on_when_the_leader_is_killed(cluster, tmp_path):
+    (tmp_path / "talk").write_text("echo before; NESTOR_ITEM=$1 ./element; echo after\n")
+    (tmp_path / "ensemble.sh").write_text("""
+    set -e
+    nestor drain node1
+    nestor run sh talk 7 >ran & running=$!
+    nestor alloc -n1 nestor run sh talk 8 >allocated & allocating=$!
+    nestor submit sh talk 9 >job
+    until [ "$(cat starts | wc -l)" = 3 ]; do sleep 0.1; done
+    nestor undrain node1
+    nestor submit --wait --array 1-3 ./element
+    wait $running
+    wait $allocating
+    """)
     cluster("""
-    sbatch -Q -N3 -n6 --wrap \
-      'nestor start --state-dir state -- nestor submit --wait --array 1-6 ./element; echo $? >rc'
+    sbatch -Q -N3 -n6 --wrap 'nestor start --state-dir state -- sh ensemble.sh; echo $? >rc'
     await 'has_lines starts 6'
-    nestor --uri state wait 1 & waiting=$!
-    kill -9 $(nestor --uri state info --json | grep -Po '"pid": *\\K[0-9]+')
+    export NESTOR_URI=state
+    nestor wait $(cat job) & waiting=$!
+    nestor logs -f $(cat job) >followed & following=$!
+    await 'has_lines followed 1'
+    kill -9 $(nestor info --json | grep -Po '"pid": *\\K[0-9]+')
     await 'has_lines starts 8'
     touch open
     wait $waiting
+    wait $following
     await 'has_lines rc 1'
     """)
     starts = Counter(line.split()[1] for line in cluster.lines("starts"))
     assert starts == {"node1": 4, "node2": 2, "node3": 2}
+    for name in ("ran", "allocated", "followed"):
+        assert cluster.lines(name) == ["before", "after"]
     assert cluster.lines("rc") == ["0"] and not (tmp_path / "overlaps").exists()
 
 
