@@ -168,9 +168,21 @@ class AsyncClient:
         """The final status of each job, as they end."""
         return following.as_completed(self._session, [id_of(job) for job in jobs], timeout)
 
-    def events(self, job: JobRef | None = None, follow: bool = False) -> AsyncIterator[Event]:
-        """What has happened; with `follow`, on until the job or the instance ends."""
-        return following.events(self._session, None if job is None else id_of(job), follow)
+    def events(
+        self, job: JobRef | None = None, follow: bool = False, *, brokers: bool = False
+    ) -> AsyncIterator[Event]:
+        """What has happened; with `follow`, on until the job or the instance ends.
+
+        `brokers` adds what went on around the job: the instance's events and the brokers' logs.
+        """
+        name = None if job is None else id_of(job)
+        if not brokers:
+            return following.events(self._session, name, follow)
+        if follow:
+            raise RefusedError("the brokers' logs cannot be followed; leave out one of the two")
+        from nestor.api.tracing import trace
+
+        return trace(self._session, name)
 
     def logs(
         self, job: JobRef, follow: bool = False, attempt: int | None = None

@@ -120,7 +120,7 @@ async def events(session: Session, job: str | None, follow: bool) -> AsyncIterat
         page = await session.ask("events", after=cursor, job=number, wait=seconds)
         cursor = page["cursor"]
         for at, owner, index, kind, detail in page["events"]:
-            if index is None or not selection or _selects(selection, index):
+            if index is None or not selection or selects(selection, index):
                 name = None if owner is None else prefix + format_id(owner, index)
                 yield Event(at, name, kind, detail)
         if not page["events"] and not (follow and session.live):
@@ -130,5 +130,5 @@ async def events(session: Session, job: str | None, follow: bool) -> AsyncIterat
         seconds = _LONG_POLL_SECONDS if follow else 0.0
 
 
-def _selects(selection: Ranges, index: int) -> bool:
+def selects(selection: Ranges, index: int) -> bool:
     return any(index in range(first, last + 1, step or 1) for first, last, step in selection)

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from typing import BinaryIO
 
 from nestor.broker.processes import LINEAGE, ProcessTree, die_with_parent, send_signal
 from nestor.protocol.settings import Settings
@@ -31,10 +32,15 @@ class Command:
     def pid(self) -> int | None:
         return self._process.pid if self._process else None
 
-    def start(self, argv: tuple[bytes, ...], cwd: bytes) -> None:
+    def start(self, argv: tuple[bytes, ...], cwd: bytes, output: BinaryIO | None) -> None:
         try:
             self._process = subprocess.Popen(
-                argv, cwd=cwd, env=self._environment, preexec_fn=die_with_parent
+                argv,
+                cwd=cwd,
+                env=self._environment,
+                stdout=output,
+                stderr=output,
+                preexec_fn=die_with_parent,
             )
         except OSError as error:
             culprit = os.fsdecode(error.filename or argv[0])

@@ -16,6 +16,7 @@ from nestor.broker.roll_call import RollCall
 from nestor.kvs.journal import Journal
 from nestor.kvs.rows import Rows
 from nestor.kvs.store import Store
+from nestor.protocol.broker_log import LEADER_LOG, BrokerLog
 from nestor.protocol.errors import StorageError
 from nestor.protocol.orders import Answer, Census, Order, Report
 from nestor.protocol.state_dir import StateDir
@@ -60,6 +61,7 @@ class Leader:
         self.settings = state.settings
         self.state_dir = StateDir(state.settings.state_dir)
         self.plan = plan
+        self.log = BrokerLog(self.state_dir.logs / LEADER_LOG, plan.node)
         # The wall clock is read once, so that it can jump without disturbing anything.
         self.clock_offset = time.time() - time.monotonic()
         self.carry: Callable[[str, list[Order]], None] = lambda node, orders: None
@@ -243,5 +245,8 @@ class Leader:
         if failure and not self.state.paused:
             self.now()
             self.state.record("instance-paused", str(failure))
+            self.log.note("storage-failed", str(failure))
+        elif self.state.paused and not failure:
+            self.log.note("storage-recovered", "results are saved again")
         self.state.paused = failure is not None
         self.wake()

@@ -15,9 +15,10 @@ from pathlib import Path
 from typing import Any
 
 from nestor.broker.launcher.settings import LauncherSettings
-from nestor.broker.processes import LINEAGE, kill_adopted, kill_marked
+from nestor.broker.processes import LINEAGE, describe_exit, kill_adopted, kill_marked
 from nestor.kvs.segments import read_pages
 from nestor.protocol import orders
+from nestor.protocol.broker_log import BrokerLog, Note, node_log_name
 from nestor.protocol.orders import ORDERS, REPORTS, Order, Report
 from nestor.protocol.settings import Settings
 from nestor.protocol.spec import digest
@@ -48,8 +49,12 @@ class Node:
         socket_path: str,
         prefix: str,
         report: Callable[[list[Report]], None],
+        *,
+        owns_runtime_dir: bool = False,
     ) -> None:
         state_dir = StateDir(settings.state_dir)
+        log_path = state_dir.logs / node_log_name(name)
+        self.log = BrokerLog(log_path, name)
         self._mark = b"/%s." % digest(pack((settings.state_dir, name))).hex().encode()
         self._launcher_settings = LauncherSettings(
             name,
@@ -59,6 +64,8 @@ class Node:
             prefix,
             os.environb.get(LINEAGE, b"") + self._mark,
             settings.grace_seconds,
+            str(log_path),
+            clears_up=owns_runtime_dir,
         )
         self._output_dir = state_dir.output
         self._report = report
@@ -106,8 +113,11 @@ class Node:
     def renew(self, until: float, clock_offset: float) -> None:
         self._lease = orders.Lease(until, clock_offset)
         self._send([self._lease])
+        self.log.clock_offset = clock_offset
+        self.log.append()
 
     def interrupt(self) -> None:
+        self.log.note("broker-leaving", "it was signalled, or its time here is over")
         grace_seconds = self._launcher_settings.grace_seconds
         self._send([orders.Recall(), *(orders.Kill(held, grace_seconds) for held in self._held)])
 
@@ -153,6 +163,9 @@ class Node:
             self._writer.write(frame(ORDERS.pack(batch)))
 
     def _receive(self, reports: list[Report]) -> None:
+        if reports and type(first := reports[0]) is orders.Noted:
+            self.log.write(*map(Note._make, first.notes))
+            return
         for report in reports:
             if type(report) is orders.Answer:
                 self._questions.discard(report.question)
@@ -204,8 +217,10 @@ class Node:
             self._writer = None
             self._backlog = [*self._definitions, *([self._lease] if self._lease else [])]
             self._process.kill()
-            self._process.wait()
+            status = self._process.wait()
             kill_adopted()
+            if not self._closing:
+                self.log.note("launcher-lost", describe_exit(status))
             self._report_losses()
             if not self._closing:
                 await asyncio.sleep(RESTART_PAUSE_SECONDS)

@@ -1,5 +1,6 @@
 """Claiming a state directory, and keeping it. protocol/owner.py has the record itself."""
 
+import contextlib
 import os
 import socket
 import sys
@@ -111,7 +112,8 @@ class Tenure:
             return  # the lease runs on, and may run out
         if not renewed:
             # Any clean-up might write to what is now another leader's. The launcher ends the tasks.
-            print("nestor: the state directory was taken over or removed", file=sys.stderr)
+            with contextlib.suppress(OSError):  # the supervisor, which reads this, may be gone
+                print("nestor: the state directory was taken over or removed", file=sys.stderr)
             os._exit(DEPOSED)
         self.until = began + self._lease_seconds
 

@@ -73,6 +73,16 @@ def send_signal(pids: Iterable[int], number: int) -> None:
             os.kill(pid, number)
 
 
+def signal_name(number: int) -> str:
+    return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"
+
+
+def describe_exit(returncode: int) -> str:
+    if returncode < 0:
+        return f"killed by {signal_name(-returncode)}"
+    return f"exited with status {returncode}"
+
+
 def kill_adopted(spare: Iterable[int] = ()) -> None:
     """Kill and reap all children of this subreaper but `spare`, and theirs as they are adopted."""
     spared = set(spare)

@@ -14,13 +14,15 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import BinaryIO
 
 from nestor.broker import bootstrap, control_line, ownership
 from nestor.broker.command import Command
 from nestor.broker.control_line import CODEC, Message
-from nestor.broker.processes import become_subreaper, die_with_parent, kill_adopted
+from nestor.broker.processes import become_subreaper, describe_exit, die_with_parent, kill_adopted
 from nestor.broker.state_setup import prepare_state_dir, settle_settings
+from nestor.broker.stray_output import Drain, drain_into, keep_pruned
+from nestor.protocol import limits
+from nestor.protocol.broker_log import LEADER_LOG, BrokerLog, LogFile
 from nestor.protocol.errors import NestorError
 from nestor.protocol.owner import Owner, give_up
 from nestor.protocol.settings import Settings, pack_settings, unpack_settings
@@ -37,6 +39,8 @@ def supervise(
     settings: Settings,
     on_ready: Callable[[str], None] = lambda uri: None,
     tether: int | None = None,
+    *,
+    is_detached: bool = False,
 ) -> int:
     """Run an instance to its end, or until `tether` closes, and return its exit status."""
     settings, served_as_follower = bootstrap.step_role(settings)
@@ -58,7 +62,7 @@ def supervise(
         except OSError as error:
             where = error.filename or state_dir.path
             raise NestorError(f"cannot use {where}: {error.strerror}") from None
-        return supervisor.run()
+        return supervisor.run(is_detached=is_detached)
 
 
 class Supervisor:
@@ -84,15 +88,24 @@ class Supervisor:
         self._told: list[Message] = []  # what a restarted leader must hear again
         self._deaths: deque[float] = deque(maxlen=MAX_RESTARTS)
         self._ready = False
+        self._log = BrokerLog(self._state_dir.logs / LEADER_LOG, self._plan.node)
         self._last_word: control_line.Finished | control_line.Failed | None = None
 
-    def run(self) -> int:
+    def run(self, *, is_detached: bool) -> int:
         become_subreaper()
         self._signals, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
         for number in (signal.SIGCHLD, *_STOPPING, *_PASSED_DOWN):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
                 signal.signal(number, lambda *_: None)
+        logs = self._state_dir.logs
+        keep_pruned(logs)
+        self._site_output = drain_into(logs / "followers.log", self._plan.node)
+        self._command_output = None
+        if is_detached:
+            self._command_output = Drain(
+                LogFile(logs / "supervisor.log", limits.COMMAND_LOG_BYTES).append
+            )
         try:
             self._start_leader(is_restart=False)
             self._start_followers()
@@ -102,6 +115,7 @@ class Supervisor:
                 raise NestorError(self._last_word.message)
             status, message, command_may_finish = self._last_word
             self._leader.wait()
+            self._leader_output.finish()
             self._command.end(patient=command_may_finish)
             if message:
                 _say(message)
@@ -109,11 +123,14 @@ class Supervisor:
         finally:
             self._end_site_launchers()
             kill_adopted()
+            for drain in filter(None, [self._site_output, self._command_output]):
+                drain.finish()
 
     def _start_leader(self, *, is_restart: bool) -> None:
         self._line, theirs = socket.socketpair()
         self._frames = FrameReader()
-        with theirs, self._open_log("leader.log") as log:
+        self._leader_output = drain_into(self._state_dir.logs / LEADER_LOG, self._plan.node)
+        with theirs, self._leader_output.inlet as log:
             self._leader = subprocess.Popen(
                 [
                     sys.executable,
@@ -141,19 +158,18 @@ class Supervisor:
 
     def _start_followers(self) -> None:
         for argv, environment in bootstrap.follower_commands(self._settings, self._plan):
-            with self._open_log("followers.log") as log:
-                try:
-                    process = subprocess.Popen(
-                        argv,
-                        env=environment,
-                        stdin=subprocess.DEVNULL,
-                        stdout=log,
-                        stderr=log,
-                        start_new_session=True,
-                        preexec_fn=die_with_parent,
-                    )
-                except OSError as error:
-                    raise NestorError(f"cannot run {argv[0]}: {error.strerror}") from None
+            try:
+                process = subprocess.Popen(
+                    argv,
+                    env=environment,
+                    stdin=subprocess.DEVNULL,
+                    stdout=self._site_output.inlet,
+                    stderr=subprocess.STDOUT,
+                    start_new_session=True,
+                    preexec_fn=die_with_parent,
+                )
+            except OSError as error:
+                raise NestorError(f"cannot run {argv[0]}: {error.strerror}") from None
             self._site_launchers.append(process)
 
     def _end_site_launchers(self) -> None:
@@ -166,15 +182,6 @@ class Supervisor:
             for process in self._site_launchers:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     process.wait(max(deadline - time.monotonic(), 0))
-
-    def _open_log(self, name: str) -> BinaryIO:
-        return open(self._state_dir.logs / name, "ab")
-
-    def _last_line(self, name: str) -> str:
-        text = (self._state_dir.logs / name).read_text(errors="replace")
-        # The traceback of an exception group is drawn in a frame.
-        lines = [words for line in text.splitlines() if (words := line.strip(" |+-"))]
-        return lines[-1] if lines else "no message"
 
     def _send(self, message: Message) -> None:
         with contextlib.suppress(ConnectionError):
@@ -212,8 +219,11 @@ class Supervisor:
         for process in [each for each in self._site_launchers if each.poll() is not None]:
             self._site_launchers.remove(process)
             if process.returncode and not self._ready and not self._told:
-                cause = self._last_line("followers.log")
+                cause = self._site_output.finish()
                 raise NestorError(f"the brokers of the other nodes did not start: {cause}")
+            if process.returncode:
+                what = f"pid {process.pid}, which started followers,"
+                self._log.note("process-ended", f"{what} {describe_exit(process.returncode)}")
         ours = {self._leader.pid, self._command.pid, *(each.pid for each in self._site_launchers)}
         with contextlib.suppress(ChildProcessError):
             while orphan := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
@@ -236,14 +246,16 @@ class Supervisor:
                 elif isinstance(message, control_line.Ready) and not self._ready:
                     self._ready = True
                     if message.command:
-                        self._command.start(message.command, message.cwd)
+                        output = self._command_output.inlet if self._command_output else None
+                        self._command.start(message.command, message.cwd, output)
                     self._on_ready(self._state_dir.uri())
 
     def _replace_leader(self) -> None:
         self._line.close()
         status = self._leader.wait()
-        if not (self._state_dir.logs / "leader.log").exists():
+        if not self._state_dir.holds_instance():
             raise NestorError(f"{self._state_dir.path} was removed, which has ended the instance")
+        self._log.note("leader-lost", describe_exit(status))
         self._deaths.append(time.monotonic())
         too_often = (
             len(self._deaths) == MAX_RESTARTS
@@ -251,7 +263,7 @@ class Supervisor:
         )
         if status == ownership.DEPOSED or too_often or (status > 0 and not self._ready):
             message = (
-                f"the leader failed ({self._last_line('leader.log')}); see {self._state_dir.logs}"
+                f"the leader failed ({self._leader_output.finish()}); see {self._state_dir.logs}"
             )
             if not self._ready:
                 raise NestorError(message)
@@ -278,7 +290,12 @@ def main() -> int:
                 pipe.write(os.fsencode(line) + b"\n")
 
     try:
-        return supervise(settings, lambda uri: announce(f"ready {uri}"), int(tether or 0) or None)
+        return supervise(
+            settings,
+            lambda uri: announce(f"ready {uri}"),
+            int(tether or 0) or None,
+            is_detached=bool(ready),
+        )
     except NestorError as error:
         announce(f"error {error}")
         _say(str(error))

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import click
 
+from nestor.protocol.text import printable as printable
+
 _STATE_COLOURS = {
     "running": "cyan",
     "completed": "green",
@@ -13,19 +15,6 @@ _STATE_COLOURS = {
     "timeout": "red",
     "cancelled": "yellow",
 }
-
-
-def printable(text: str) -> str:
-    """The text on one line, with control characters and undecodable bytes as escapes."""
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else _escaped(each) for each in text)
-
-
-def _escaped(character: str) -> str:
-    if "\udc80" <= character <= "\udcff":
-        return f"\\x{ord(character) - 0xDC00:x}"
-    return character.encode("unicode_escape").decode()
 
 
 def say(message: str) -> None:

@@ -10,16 +10,18 @@ from nestor.cli.verb import Verb, instance, json_option
 @click.command(cls=Verb)
 @click.argument("job", required=False)
 @click.option("-f", "--follow", is_flag=True, help="Keep printing; JSON is then an object a line.")
+@click.option("--brokers", is_flag=True, help="Add what the brokers saw: signals, lost nodes, …")
 @json_option
-def events(job: str | None, follow: bool, as_json: bool) -> None:
+def events(job: str | None, follow: bool, brokers: bool, as_json: bool) -> None:
     """Show what happened and when.
 
     \b
     Examples:
       nestor events 12
+      nestor events --brokers 12_7
       nestor events --follow --json
     """
-    happenings = instance().events(job, follow=follow)
+    happenings = instance().events(job, follow=follow, brokers=brokers)
     if as_json and not follow:
         print_json_list(event._asdict() for event in happenings)
         return

@@ -121,14 +121,20 @@ def counts(database: sqlite3.Connection, *, children: Sequence[int] = ()) -> dic
 
 
 def events(
-    database: sqlite3.Connection, *, after: int = 0, job: int | None = None
+    database: sqlite3.Connection,
+    *,
+    after: int = 0,
+    job: int | None = None,
+    of_instance: bool = False,
 ) -> dict[str, Any]:
     """Events as (time, job, index, kind, detail), and the cursor to go on from."""
+    only = "AND job IS NULL" if of_instance else ""
     if job is not None:
         find_job(database, job)
+        only = f"AND job = {job:d}"
     rows = database.execute(
         "SELECT sequence, at, job, element, kind, detail FROM events WHERE sequence > ?"
-        f" {'' if job is None else f'AND job = {job:d}'} ORDER BY sequence LIMIT {PAGE_ROWS}",
+        f" {only} ORDER BY sequence LIMIT {PAGE_ROWS}",
         (after,),
     ).fetchall()
     return {"events": [row[1:] for row in rows], "cursor": rows[-1][0] if rows else after}

@@ -40,6 +40,12 @@ class Launch(NamedTuple):
     hosts_mpirun: bool = False  # the part stays open for `Execute`, even with no task
     is_broker: bool = False  # the task is a child's broker, which signals its own descendants
 
+    @property
+    def job_id(self) -> str:
+        """As users write it."""
+        index = self.variables.get(b"NESTOR_ARRAY_INDEX", b"")
+        return f"{self.job}_{index.decode()}" if index.isdigit() else str(self.job)
+
 
 class Define(NamedTuple):
     digest: bytes
@@ -76,6 +82,7 @@ class Input(NamedTuple):
     question: int
     attempt: int
     data: bytes  # empty at the end of input
+    piece: tuple[bytes, int] = (b"", 0)  # the client and its request, which tell a repeat
 
 
 class Execute(NamedTuple):
@@ -172,7 +179,13 @@ class Census(NamedTuple):
     held: tuple[tuple[Any, ...], ...]  # each a `Held`
 
 
-Report = Started | OutputBegan | Ended | Returned | EnterBarrier | Answer | Census
+class Noted(NamedTuple):
+    """From a launcher to its broker, in a batch of its own: lines for the node's log."""
+
+    notes: tuple[tuple[Any, ...], ...]  # each a `Note`
+
+
+Report = Started | OutputBegan | Ended | Returned | EnterBarrier | Answer | Census | Noted
 
 ORDERS: Codec[Order] = Codec(get_args(Order))
 REPORTS: Codec[Report] = Codec(get_args(Report))

@@ -6,8 +6,10 @@ import signal
 import sys
 
 from nestor.broker.launcher.launcher import Launcher
+from nestor.broker.launcher.notes import Notes
 from nestor.broker.launcher.settings import LauncherSettings
 from nestor.broker.processes import become_subreaper, kill_adopted
+from nestor.protocol.broker_log import LogFile
 from nestor.protocol.wire import unpack
 
 DESCRIPTORS_PER_CPU = 16
@@ -24,11 +26,19 @@ def main() -> None:
     wanted = max(soft, 4096, DESCRIPTORS_PER_CPU * (os.cpu_count() or 1))
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(wanted, hard), hard))
     become_subreaper()
+    settings = LauncherSettings._make(unpack(bytes.fromhex(sys.argv[1])))
+    notes = Notes(settings.node)
+    launcher = Launcher(settings, notes, channel=0)
     try:
-        Launcher(LauncherSettings._make(unpack(bytes.fromhex(sys.argv[1]))), channel=0).run()
+        launcher.run()
     finally:
         kill_adopted()
-    os._exit(0)  # the broker is waiting, and there is nothing to clean up
+    LogFile(settings.log_path).write(*notes.take())  # those that the broker did not live to get
+    if settings.clears_up and not launcher.broker_lives:
+        import shutil  # only now, as a task's peak memory starts out as ours
+
+        shutil.rmtree(settings.runtime_dir, ignore_errors=True)
+    os._exit(0)  # the broker is waiting
 
 
 main()

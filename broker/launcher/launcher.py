@@ -11,12 +11,13 @@ import time
 from functools import cached_property
 
 from nestor.broker.launcher.lanes import STALL_SECONDS, Lanes
+from nestor.broker.launcher.notes import Notes
 from nestor.broker.launcher.orphans import Orphans
 from nestor.broker.launcher.part import Facilities, Outcome, Part
 from nestor.broker.launcher.poller import Outlet, Poller
 from nestor.broker.launcher.settings import LauncherSettings
 from nestor.broker.launcher.spawn import Spawner
-from nestor.broker.processes import ProcessTree, send_signal
+from nestor.broker.processes import ProcessTree, send_signal, signal_name
 from nestor.kvs.segments import SegmentWriter
 from nestor.protocol import orders
 from nestor.protocol.orders import ORDERS, REPORTS, Launch, Report, Seat, Variables
@@ -32,7 +33,8 @@ _SITE_EXIT_CODES = tuple(128 + number for number in _SITE_SIGNALS)
 
 
 class Launcher:
-    def __init__(self, settings: LauncherSettings, channel: int) -> None:
+    def __init__(self, settings: LauncherSettings, notes: Notes, channel: int) -> None:
+        self._notes = notes
         self._settings = settings
         self._channel = channel
         self._poller = Poller()
@@ -46,8 +48,8 @@ class Launcher:
         self._tasks: dict[int, Part] = {}  # by pid
         self._closing: list[Part] = []  # their tasks have ended; descendants may not have
         self._failed: list[Part] = []
-        self._broker_lives = True
-        self._leaving = False
+        self.broker_lives = True
+        self._leaving = self._lease_is_over = False
         self._clock_offset = 0.0
         self._own_peak_bytes = 0
         self._lease_until = self._wake_at = self._report_at = math.inf
@@ -62,6 +64,7 @@ class Launcher:
             Spawner(settings.node),
             SegmentWriter(settings.output_dir, settings.segment_prefix),
             self._report,
+            notes,
             self._failed.append,
         )
         self._signals, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -72,7 +75,7 @@ class Launcher:
         self._poller.watch(channel, self._read_orders)
 
     def run(self) -> None:
-        while self._broker_lives and (self._parts or self._outlet.backlog or not self._leaving):
+        while self.broker_lives and (self._parts or self._outlet.backlog or not self._leaving):
             self._facilities.spawner.unbind()
             delay = min(self._wake_at, self._report_at) - time.monotonic()
             self._poller.wait(min(max(delay, 0), 3600))
@@ -80,10 +83,14 @@ class Launcher:
                 self._check_deadlines()
             self._settle()
             self.__dict__.pop("_tree", None)
+            if self._notes.pending and self.broker_lives:
+                self._outlet.write(frame(REPORTS.pack([orders.Noted(self._notes.take())])))
             if time.monotonic() >= self._report_at:
                 self._outlet.write(frame(REPORTS.pack(self._reports)))
                 self._reports.clear()
                 self._report_at = math.inf
+        for part in self._parts.values():
+            self._notes.add("signal-sent", "SIGKILL, as the node's broker has ended", part.launch)
 
     @cached_property
     def _tree(self) -> ProcessTree:
@@ -108,7 +115,7 @@ class Launcher:
             return
         except ConnectionError:
             data = b""
-        self._broker_lives = bool(data)
+        self.broker_lives = bool(data)
         for payload in self._frames.feed(data):
             for order in ORDERS.unpack(payload):
                 self._obey(order)
@@ -128,6 +135,7 @@ class Launcher:
             case orders.Lease(until, clock_offset):
                 self._check_deadlines()  # a lease that has run out is not revived
                 self._lease_until, self._clock_offset = until, clock_offset
+                self._notes.clock_offset, self._lease_is_over = clock_offset, False
                 self._wake_by(until)
             case orders.Recall():
                 self._lanes.give_back()
@@ -185,6 +193,7 @@ class Launcher:
             self._omen_until = time.monotonic() + OMEN_SECONDS
         if signal.SIGTERM in numbers:
             self._leaving = True
+            self._notes.add("launcher-stopping", "it got SIGTERM")
             self._abandon("its launcher was told to stop", self._settings.grace_seconds)
         self._reap()
 
@@ -222,7 +231,7 @@ class Launcher:
                 self._closing.append(part)
                 # Those that were told to end have the rest of their grace.
                 if not time.monotonic() < part.kill_at < math.inf:
-                    send_signal(self._tree.with_descendants(remains), signal.SIGKILL)
+                    self._kill(part, remains)
             if not self._failed:
                 return
 
@@ -262,7 +271,18 @@ class Launcher:
             self._own_peak_bytes = kilobytes * 1024 + 2**20  # the kernel's counters are loose
         return peak_bytes if peak_bytes > self._own_peak_bytes else None
 
+    def _kill(self, part: Part, remains: list[int]) -> None:
+        send_signal(self._tree.with_descendants(remains), signal.SIGKILL)
+        if remains and not part.got_sigkill:
+            part.got_sigkill = True
+            self._note_signal(part, "SIGKILL" if part.ranks else "SIGKILL to what its tasks left")
+
+    def _note_signal(self, part: Part, what: str) -> None:
+        reason = part.outcome.reason
+        self._notes.add("signal-sent", f"{what} ({reason})" if reason else what, part.launch)
+
     def _signal(self, part: Part, number: int) -> None:
+        self._note_signal(part, signal_name(number))
         for pid in part.ranks:
             # A child's broker passes the signal down itself.
             send_signal([pid if part.launch.is_broker else -pid], number)
@@ -281,6 +301,8 @@ class Launcher:
             everything = self._tree.with_descendants(self._remains(part))
             targets = list(part.ranks) if part.launch.is_broker else everything
             send_signal(targets, signal.SIGTERM)
+            if targets:
+                self._note_signal(part, "SIGTERM")
 
     def _abandon(self, reason: str, grace_seconds: float) -> None:
         self._lanes.give_back()
@@ -290,6 +312,9 @@ class Launcher:
     def _check_deadlines(self) -> None:
         now = time.monotonic()
         if now >= self._lease_until:
+            if not self._lease_is_over:
+                self._lease_is_over = True
+                self._notes.add("lease-expired", "no word from the leader, so no task may run")
             self._abandon(f"{self._settings.node} lost contact with the leader", 0)
         self._lanes.give_back(stalled_before=now - STALL_SECONDS)
         deadlines = [self._lease_until, self._lanes.next_stall()]
@@ -303,6 +328,6 @@ class Launcher:
                 self._terminate(part, outcome, self._settings.grace_seconds)
             if now >= part.kill_at:
                 self._orphans.look(self._tasks)
-                send_signal(self._tree.with_descendants(self._remains(part)), signal.SIGKILL)
+                self._kill(part, self._remains(part))
             deadlines += (part.warn_at, part.limit_at, part.kill_at)
         self._wake_at = min((moment for moment in deadlines if moment > now), default=math.inf)

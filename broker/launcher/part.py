@@ -3,15 +3,15 @@
 import math
 import os
 import resource
-import signal
 from collections.abc import Callable
 from typing import NamedTuple
 
 from nestor.broker.launcher.mpi import PMI_DESCRIPTOR, Wireup, mpirun_variables, write_hostfile
+from nestor.broker.launcher.notes import Notes
 from nestor.broker.launcher.poller import Poller
 from nestor.broker.launcher.spawn import Spawner, SpawnError
 from nestor.broker.launcher.streams import Capture, Feed
-from nestor.broker.processes import LINEAGE
+from nestor.broker.processes import LINEAGE, signal_name
 from nestor.kvs.segments import STDERR, STDOUT, SegmentWriter
 from nestor.protocol.orders import Answer, Execute, Launch, Report, Seat, Variables
 from nestor.protocol.states import COMPLETED, FAILED
@@ -29,6 +29,7 @@ class Facilities(NamedTuple):
     spawner: Spawner
     writer: SegmentWriter
     report: Callable[[Report], None]
+    notes: Notes
     failed: "Callable[[Part], None]"
 
 
@@ -59,6 +60,7 @@ class Part:
         self.limit_at = math.inf
         self.warn_at = math.inf
         self.kill_at = math.inf  # finite once the part has been told to end
+        self.got_sigkill = False
         self.capture = Capture(
             launch.attempt, facilities.poller, facilities.writer, facilities.report
         )
@@ -91,13 +93,16 @@ class Part:
             for local_rank in range(len(self.seat.tasks)):
                 self._spawn_task(local_rank, streams, opened)
         except SpawnError as error:
-            self.note(Outcome(FAILED, error.exit_code, None, str(error)))
+            self._fail_to_start(error.exit_code, str(error))
         except OSError as error:
-            reason = f"cannot start on {self._facilities.node}: {error.strerror}"
-            self.note(Outcome(FAILED, 126, None, reason))
+            self._fail_to_start(126, f"cannot start on {self._facilities.node}: {error.strerror}")
         finally:
             for descriptor in opened:
                 os.close(descriptor)
+
+    def _fail_to_start(self, exit_code: int, reason: str) -> None:
+        self._facilities.notes.add("spawn-failed", reason, self.launch)
+        self.note(Outcome(FAILED, exit_code, None, reason))
 
     def execute(self, order: Execute) -> int | None:
         facilities, rank = self._facilities, self.seat.first_rank
@@ -213,7 +218,3 @@ class Part:
         pid = self._facilities.spawner.spawn(self.launch.argv, environment, descriptors, cpus)
         self.ranks[pid] = rank
         self.sessions.append(pid)
-
-
-def signal_name(number: int) -> str:
-    return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"

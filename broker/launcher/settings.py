@@ -11,3 +11,5 @@ class LauncherSettings(NamedTuple):
     segment_prefix: str
     lineage: bytes
     grace_seconds: float
+    log_path: str
+    clears_up: bool  # it removes `runtime_dir`, in case its broker is killed

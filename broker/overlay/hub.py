@@ -1,7 +1,6 @@
 """The leader's end of the overlay."""
 
 import asyncio
-import logging
 import resource
 import time
 from dataclasses import dataclass, field
@@ -23,8 +22,6 @@ if TYPE_CHECKING:
     from nestor.kvs.store import Store
 
 _CLIENT_LEASE_SECONDS = 5.0  # at least: a remote client pings once a second, whatever the lease
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
@@ -87,7 +84,7 @@ class Hub:
         while not self._closed:
             overdue = self._roster.check(time.monotonic())
             for broker in overdue.silent:
-                log.warning("%s is silent", broker.node)
+                self._leader.log.note("node-silent", f"{broker.node} has missed its heartbeats")
                 self._leader.on_node_silent(broker.node, True)
             for broker in overdue.expired:
                 reason = f"was silent for {format_duration(settings.expiry_seconds)}"
@@ -125,7 +122,7 @@ class Hub:
                 self._on_packet(session, packet)
                 continue
             if broker:
-                log.warning("messages from %s were lost", broker.node)
+                self._leader.log.note("messages-lost", f"from {broker.node}, which starts anew")
                 self._end_session(broker, self._leader.settings.lease_seconds)
             self._port.post(route, Packet(Kind.RESET, packet.broker, packet.session))
 
@@ -169,6 +166,7 @@ class Hub:
                 self._part_with(broker, "was told to leave", expected=True)
         if broker.silent and not broker.leaving:
             broker.silent = False
+            leader.log.note("node-heard", f"{broker.node} is in contact again")
             leader.on_node_silent(broker.node, False)
 
     def _end_session(self, broker: Broker, client_grace_seconds: float) -> None:

@@ -11,6 +11,7 @@ import pytest
 from support.cluster import require, unavailable
 from support.command import Nestor
 from support.leaks import marked_processes
+from support.waiting import wait_until
 
 
 @pytest.fixture
@@ -145,3 +146,17 @@ def test_lost_output_is_announced(nestor):
     result = nestor("--uri", "state", "logs", 1)
     assert result.stdout.startswith("1\n2\n")
     assert result.stderr.count("\n") == 1
+
+
+def test_what_the_brokers_saw_while_the_disk_was_full_is_logged_later(on_small_disk, monkeypatch):
+    nestor, disk = on_small_disk
+    monkeypatch.setenv("NESTOR_URI", nestor.start("--state-dir", "disk/state", "--lease", "5s"))
+    job = nestor.submit("-t", "2s", "sleep", "1000")
+    nestor.await_state(job, "running")
+    fill(disk)
+    wait_until(lambda: nestor("submit", "--hold", "echo", "x" * 50_000, status=None).returncode)
+    wait_until(lambda: not any(each.name() == "sleep" for each in marked_processes()))
+    (disk / "ballast").unlink()
+    nestor.await_state(job, "timeout")
+    expected = {"storage-failed", "signal-sent", "storage-recovered"}
+    wait_until(lambda: expected <= {e["kind"] for e in nestor.json("events", "--brokers")})

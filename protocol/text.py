@@ -1,0 +1,14 @@
+"""Text that users wrote, made safe for a terminal or a line of a log."""
+
+
+def printable(text: str) -> str:
+    """The text on one line, with control characters and undecodable bytes as escapes."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else _escaped(each) for each in text)
+
+
+def _escaped(character: str) -> str:
+    if "\udc80" <= character <= "\udcff":
+        return f"\\x{ord(character) - 0xDC00:x}"
+    return character.encode("unicode_escape").decode()
