@@ -2,6 +2,7 @@
 
 VENV ?= .venv
 BIN = $(VENV)/bin
+SNAKEMAKE_PLUGIN = deploy/snakemake-executor-plugin-nestor
 IS_RECENT = import sys; sys.exit(sys.version_info < (3, 11))
 PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$python -c '$(IS_RECENT)' 2>/dev/null && echo $$python && break; done)
@@ -21,6 +22,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/mypy --config-file $(SNAKEMAKE_PLUGIN)/pyproject.toml
 	$(BIN)/lint-imports
 
 clean:
@@ -33,6 +35,7 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	@touch $@
 
-$(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+$(VENV)/.installed-dev: pyproject.toml $(SNAKEMAKE_PLUGIN)/pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]' \
+		--editable $(SNAKEMAKE_PLUGIN)
 	@touch $@ $(VENV)/.installed
