@@ -7,9 +7,11 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import Any
 
 from nestor.api.dialing import Dialer, read_owner
+from nestor.api.waiters import finish
 from nestor.kvs import glance, history, keyspace, runs
 from nestor.kvs.database import (
     get_fact,
@@ -35,6 +37,8 @@ def answer(state_dir: StateDir, operation: str, arguments: dict[str, Any]) -> An
     try:
         if operation == "retry":
             return _retry(state_dir, **arguments)
+        if operation == "purge":
+            return _purge(state_dir, **arguments)
         if operation == "read_output":
             return read_pages(state_dir.output, [cursor[1:] for cursor in arguments["cursors"]])
         if operation not in _READERS and operation not in _QUERIES:
@@ -200,9 +204,22 @@ def _retry(
     return list(retried.ids)
 
 
+def _purge(state_dir: StateDir, **request: Any) -> tuple[list[str], int]:
+    from nestor.api.purging import DirectAccess, Purge
+
+    with _reading(state_dir):
+        pass  # or one that never ran would be given a database
+    with _owning(state_dir) as renew, closing(open_for_writing(state_dir.database)) as database:
+        purge = Purge(state_dir, DirectAccess(database, renew), time.time(), live=False)
+        return finish(purge.run(**request))
+
+
 @contextmanager
-def _owning(state_dir: StateDir) -> Iterator[None]:
-    """Keep leaders out. An owner counts as alive only while its socket takes connections."""
+def _owning(state_dir: StateDir) -> Iterator[Callable[[], bool]]:
+    """Keep leaders out, and give the means to renew that.
+
+    An owner counts as alive only while its socket takes connections.
+    """
     runtime_dir = make_runtime_dir()
     try:
         with socket.socket(socket.AF_UNIX) as listener:
@@ -213,7 +230,7 @@ def _owning(state_dir: StateDir) -> Iterator[None]:
             if not (_is_vacant(state_dir, previous) and owner.succeed(state_dir, previous, claim)):
                 raise RefusedError("the instance has a leader after all; try again where it runs")
             try:
-                yield
+                yield partial(owner.renew, state_dir, previous.number + 1)
             finally:
                 owner.give_up(state_dir, previous.number + 1)
     finally:

@@ -9,7 +9,7 @@ from nestor.api.records import Event, JobStatus
 from nestor.api.session import Session
 from nestor.protocol.arrays import Ranges
 from nestor.protocol.ids import format_id, parse_id
-from nestor.protocol.states import WORST_FIRST
+from nestor.protocol.states import PURGED, WORST_FIRST
 
 _LONG_POLL_SECONDS = 10.0
 _TURN_SECONDS = 0.05  # for each of several instances that are watched together
@@ -87,6 +87,8 @@ class _Watch:
             await self._session.ask("wait", jobs=ids, timeout=0)  # says that work is left
         due: dict[str, None] = {}
         for _, job, index, kind, _ in page["events"]:
+            if kind == PURGED:  # the events that we were to read may be gone
+                return await self._check([job for group in self.active.values() for job in group])
             if kind in _ENDINGS and job in self.active:
                 if index is None:
                     due |= self.active[job]
@@ -116,18 +118,19 @@ async def events(session: Session, job: str | None, follow: bool) -> AsyncIterat
         target = parse_id(job)
         number, selection = target.job, target.selection
     cursor, seconds = 0, 0.0
+    bounds = {"indexes": (selection[0][0], max(r[1] for r in selection))} if selection else {}
     while True:
-        page = await session.ask("events", after=cursor, job=number, wait=seconds)
-        cursor = page["cursor"]
+        page = await session.ask("events", after=cursor, job=number, wait=seconds, **bounds)
+        has_moved, cursor = page["cursor"] != cursor, page["cursor"]
         for at, owner, index, kind, detail in page["events"]:
             if index is None or not selection or selects(selection, index):
                 name = None if owner is None else prefix + format_id(owner, index)
                 yield Event(at, name, kind, detail)
-        if not page["events"] and not (follow and session.live):
+        if not has_moved and not (follow and session.live):
             return
         if follow and job is not None and session.live:
             follow = not await session.ask("wait", jobs=[job], timeout=0)
-        seconds = _LONG_POLL_SECONDS if follow else 0.0
+        seconds = _LONG_POLL_SECONDS if follow and not (bounds and has_moved) else 0.0
 
 
 def selects(selection: Ranges, index: int) -> bool:

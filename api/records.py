@@ -73,6 +73,13 @@ class Event(NamedTuple):
     detail: str | None
 
 
+class Purged(NamedTuple):
+    """What a purge has freed. The bytes include what an interrupted one had left."""
+
+    jobs: list[str]
+    freed_bytes: int
+
+
 class Output(NamedTuple):
     """A piece of what a task wrote, or a notice from Nestor about it."""
 

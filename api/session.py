@@ -15,7 +15,7 @@ from nestor.protocol.errors import NoInstanceError, RefusedError, StoppedError
 from nestor.protocol.ids import parse_id, split_path
 from nestor.protocol.requests import Reply
 from nestor.protocol.state_dir import StateDir
-from nestor.protocol.states import ACTIVE
+from nestor.protocol.states import ACTIVE, PURGED
 
 _POLL_SECONDS = 0.01
 _LAST_RITES_SECONDS = 30.0  # from a leader's last reply until its supervisor lets go
@@ -156,6 +156,8 @@ class Session:
         child = self.relative(self.state_dir.child(job))
         while not await child.connect():
             (record,) = (await self.ask("status", jobs=[job]))["jobs"]
+            if record["reason"] == PURGED:
+                raise RefusedError(f"job {job} was purged, and with it any instance that it was")
             if not record["is_child"]:
                 raise RefusedError(f"job {job} is not a child; only `batch` and `alloc` make one")
             has_run = child.state_dir.database.exists()

@@ -14,7 +14,7 @@ from nestor.cli.job_options import JobVerb, job_options, job_request
 from nestor.cli.outcome import conclude, report_trouble
 from nestor.cli.output import both_streams, copy_output, label_option
 from nestor.cli.verb import instance
-from nestor.protocol.states import PENDING
+from nestor.protocol.states import PENDING, PURGED
 
 _INPUT_CHUNK_BYTES = 256 * 2**10
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
@@ -45,7 +45,10 @@ def run(label: bool, **options: Any) -> None:
         signal.signal(signal.SIGTTIN, signal.SIG_IGN)
         threading.Thread(target=_forward_input, args=(job,), daemon=True).start()
     report_trouble(client)
-    copy_output(client.logs(job.id, follow=True), both_streams(), label=label)
+    if job.existed and job.status().reason == PURGED:
+        say(f"job {job.id} has run before, and its output was purged")
+    else:
+        copy_output(client.logs(job.id, follow=True), both_streams(), label=label)
     record = job.wait()
     if record.reason == f"exited with status {record.exit_code}":
         raise click.exceptions.Exit(record.exit_status)  # the program has had its own say

@@ -58,7 +58,8 @@ def status(jobs: tuple[str, ...], tree: bool, watch: bool, as_json: bool, **filt
 
 
 def _mention_the_rest(client: Client, shown: list[JobStatus]) -> None:
-    if (hidden := sum(client.counts()["jobs"].values()) - len(shown)) > 0:
+    counts = client.counts()
+    if (hidden := sum(counts["jobs"].values()) - counts.get("purged", 0) - len(shown)) > 0:
         say(f"{counted(hidden, 'more job')} not shown; add --all")
 
 

@@ -6,14 +6,16 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from nestor.kvs import totals
 from nestor.protocol.errors import StorageError
 from nestor.protocol.wire import pack, unpack
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"NSTR")
 _ROWS_A_STATEMENT = 32
+_LOG_BYTES = 8 * 2**20  # a log that one large transaction has grown is cut back to this
 
-_SCHEMA = """
+_FORMAT_1 = """
 CREATE TABLE facts (name TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
 
 -- Specs, environments and items, each stored once.
@@ -142,19 +144,53 @@ CREATE INDEX arrivals_by_round ON arrivals (round);
 CREATE INDEX arrivals_by_party ON arrivals (fence, party, round) WHERE party IS NOT NULL;
 """
 
+_TOMBSTONES = """tombstones (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL,
+    key TEXT,
+    fingerprint BLOB,
+    command_run INTEGER,
+    state TEXT NOT NULL,
+    started INTEGER NOT NULL,
+    exit_code INTEGER,
+    signal INTEGER,
+    submitted_at REAL NOT NULL,
+    ended_at REAL NOT NULL,
+    outcomes BLOB  -- of an array's elements
+)"""
+
+# Format 2 only adds to format 1. An older Nestor must not open it: it would run purged jobs again.
+_FORMAT_2 = f"""
+{totals.SCHEMA}
+CREATE TABLE {_TOMBSTONES};
+CREATE UNIQUE INDEX tombstones_by_key ON tombstones (key) WHERE key IS NOT NULL;
+CREATE INDEX tombstones_by_request ON tombstones (fingerprint, command_run)
+    WHERE command_run IS NOT NULL;
+
+-- Purged jobs whose attempts, events and output are still to be removed.
+CREATE TABLE remains (job INTEGER PRIMARY KEY);
+"""
+_SCHEMA = _FORMAT_1 + _FORMAT_2
+# Lets a reader take format 1 for format 2, and leave it as it is.
+_STAND_INS = f"CREATE TEMP TABLE {_TOMBSTONES}; CREATE TEMP VIEW totals AS {totals.FROM_SCRATCH};"
+
 
 def open_for_writing(path: Path) -> sqlite3.Connection:
-    """Open the database as its only writer, creating it if need be."""
+    """Open the database as its only writer, creating or upgrading it if need be."""
     if path.exists():
         open_for_reading(path).close()  # a damaged one is reported before anything touches it
     try:
         path.touch(mode=0o600)
         database = _connect(path, "rw")
-        database.execute("PRAGMA journal_mode = WAL")
-        database.execute("PRAGMA synchronous = FULL")
         if is_blank(database):
+            database.execute("PRAGMA auto_vacuum = INCREMENTAL")  # so that `purge` can shrink it
+        database.execute("PRAGMA journal_mode = WAL")
+        database.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
+        database.execute("PRAGMA secure_delete = OFF")  # some builds overwrite every freed page
+        database.execute("PRAGMA synchronous = FULL")
+        if missing := {0: _SCHEMA, 1: _FORMAT_2}.get(_version(database)):
             database.executescript(
-                f"BEGIN; {_SCHEMA} PRAGMA application_id = {_APPLICATION_ID};"
+                f"BEGIN; {missing} PRAGMA application_id = {_APPLICATION_ID};"
                 f"PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
             )
     except (sqlite3.Error, OSError) as error:
@@ -167,10 +203,12 @@ def open_for_reading(path: Path) -> sqlite3.Connection:
     try:
         has_log = path.with_name(f"{path.name}-wal").exists()
         database = _connect(path, "ro" if has_log else "ro&immutable=1")
-        (version,) = database.execute("PRAGMA user_version").fetchone()
+        version = _version(database)
         (application,) = database.execute("PRAGMA application_id").fetchone()
         if not is_blank(database) and application != _APPLICATION_ID:
             raise StorageError(f"{path} is not Nestor's; name another state directory")
+        if version == 1:
+            database.executescript(_STAND_INS)
     except sqlite3.Error as error:
         raise storage_error(path, error) from error
     if version > FORMAT_VERSION:
@@ -189,6 +227,10 @@ def _connect(path: Path, mode: str) -> sqlite3.Connection:
     database.execute("PRAGMA locking_mode = EXCLUSIVE")
     database.execute("PRAGMA temp_store = MEMORY")
     return database
+
+
+def _version(database: sqlite3.Connection) -> int:
+    return int(database.execute("PRAGMA user_version").fetchone()[0])
 
 
 def is_blank(database: sqlite3.Connection) -> bool:

@@ -8,7 +8,15 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from nestor.kvs.recorded_jobs import JOB_COLUMNS, Record, RecordedJob, find_job
+from nestor.kvs.recorded_jobs import (
+    JOB_COLUMNS,
+    Record,
+    RecordedJob,
+    as_glob,
+    find_job,
+    find_outcome,
+)
+from nestor.kvs.totals import read_totals
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.ids import format_id, parse_id
 from nestor.protocol.states import PENDING, STATES
@@ -16,6 +24,7 @@ from nestor.protocol.wire import unpack
 
 PAGE_ROWS = 1000
 LATEST_FINISHED = 10
+SIFTED_EVENTS = 50_000  # for one page of those of some elements
 
 _ELEMENTS_IN = {state: state for state in STATES} | {
     PENDING: "size - running - completed - failed - timeout - cancelled"
@@ -45,13 +54,13 @@ def status(
     if jobs is not None:
         if len(jobs) > PAGE_ROWS:
             raise RefusedError(f"too many jobs at once; ask for {PAGE_ROWS:,} at a time")
-        return {"jobs": [find_job(database, job).record() for job in jobs], "next": None}
+        return {"jobs": [find_outcome(database, job).record() for job in jobs], "next": None}
     tests = [f"{_ELEMENTS_IN[s]} > 0" if of_elements else f"state = '{s}'" for s in set(states)]
     where = _OVERVIEW if overview else " OR ".join(tests) or "0"
     rows = database.execute(
         f"SELECT {JOB_COLUMNS} FROM jobs WHERE ({where}) AND id >= ?1 AND NOT is_worker"
         f" AND (?2 IS NULL OR name GLOB ?2) ORDER BY id LIMIT {PAGE_ROWS}",
-        (start, name and name.replace("[!", "[^")),
+        (start, as_glob(name)),
     ).fetchall()
     return {
         "jobs": [RecordedJob(database, row).record() for row in rows],
@@ -65,7 +74,7 @@ def elements(
     """The elements that an id names, from the position `start` on, and any worker of each."""
     _check_states(states)
     job_id = parse_id(job)
-    recorded = find_job(database, job_id.job)
+    recorded = find_outcome(database, job_id.job)
     found, following = recorded.elements(job_id, start, PAGE_ROWS, states)
     records: list[Record] = [recorded.element_record(element) for element in found]
     return {"jobs": records, "runners": [element.runner for element in found], "next": following}
@@ -109,13 +118,11 @@ def outputs(
 def counts(database: sqlite3.Connection, *, children: Sequence[int] = ()) -> dict[str, Any]:
     """How many jobs and elements are in each state, and which of `children` a user submitted."""
     is_listed = "SELECT 1 FROM jobs WHERE id = ? AND NOT is_worker"
-    totals = ", ".join(f"sum({_ELEMENTS_IN[state]})" for state in STATES)
-    by_state = ", ".join(f"count(*) FILTER (WHERE state = '{state}')" for state in STATES)
-    row = database.execute(f"SELECT {by_state}, {totals} FROM jobs WHERE NOT is_worker").fetchone()
-    numbers = [number or 0 for number in row]
+    totals = read_totals(database)
     return {
-        "jobs": dict(zip(STATES, numbers, strict=False)),
-        "elements": dict(zip(STATES, numbers[len(STATES) :], strict=True)),
+        "jobs": totals.jobs,
+        "elements": totals.elements,
+        "purged": totals.purged,
         "children": [job for job in children if database.execute(is_listed, (job,)).fetchone()],
     }
 
@@ -126,18 +133,33 @@ def events(
     after: int = 0,
     job: int | None = None,
     of_instance: bool = False,
+    indexes: tuple[int, int] | None = None,
 ) -> dict[str, Any]:
-    """Events as (time, job, index, kind, detail), and the cursor to go on from."""
+    """Events as (time, job, index, kind, detail), and the cursor to go on from.
+
+    `indexes` leaves out the elements below the first and above the second. A page may then be
+    empty though its cursor has moved.
+    """
+    last = after
     only = "AND job IS NULL" if of_instance else ""
     if job is not None:
         find_job(database, job)
         only = f"AND job = {job:d}"
+    if indexes:
+        (last,) = database.execute(
+            "SELECT ifnull(max(sequence), ?1) FROM (SELECT sequence FROM events"
+            f" WHERE sequence > ?1 {only} ORDER BY sequence LIMIT {SIFTED_EVENTS})",
+            (after,),
+        ).fetchone()
+        low, high = indexes
+        only += f" AND sequence <= {last} AND ifnull(element BETWEEN {low:d} AND {high:d}, 1)"
     rows = database.execute(
         "SELECT sequence, at, job, element, kind, detail FROM events WHERE sequence > ?"
         f" {only} ORDER BY sequence LIMIT {PAGE_ROWS}",
         (after,),
     ).fetchall()
-    return {"events": [row[1:] for row in rows], "cursor": rows[-1][0] if rows else after}
+    cursor = rows[-1][0] if rows and (len(rows) == PAGE_ROWS or not indexes) else last
+    return {"events": [row[1:] for row in rows], "cursor": cursor}
 
 
 def last_event(database: sqlite3.Connection) -> int:

@@ -8,19 +8,21 @@ from typing import Any, NamedTuple
 
 from nestor.kvs.database import get_blob
 from nestor.kvs.rows import AttemptRow
+from nestor.kvs.tombstones import Tombstone, find_tombstone, missing_job
 from nestor.protocol.arrays import Indexes, Items
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.hostlist import expand
 from nestor.protocol.ids import JobId, format_id
 from nestor.protocol.idset import IdSet
 from nestor.protocol.spec import JobSpec, unpack_spec
-from nestor.protocol.states import PENDING, RUNNING, STATES
+from nestor.protocol.states import CANCELLED, COMPLETED, PENDING, PURGED, RUNNING, STATES
 from nestor.protocol.wire import unpack
 
 Record = dict[str, Any]
 
 _ATTEMPTS = f"SELECT {', '.join(AttemptRow._fields)} FROM attempts WHERE job = ?"
 _SAMPLED_ATTEMPTS = 1000  # an array's nodes are those of its last elements to start
+_CACHED_SPECS = 256
 
 
 class _Job(NamedTuple):
@@ -34,7 +36,7 @@ class _Job(NamedTuple):
     reason: str | None
     started_at: float | None
     ended_at: float | None
-    cpu_seconds: float
+    cpu_seconds: float | None
     max_rss_bytes: int | None
     running: int
     completed: int
@@ -55,18 +57,33 @@ class Element(NamedTuple):
     runner: tuple[int, int] | None = None  # the worker that ran it, and the array there
 
 
+def as_glob(pattern: str | None) -> str | None:
+    """A shell's pattern for names, as SQLite's GLOB takes it."""
+    return pattern and pattern.replace("[!", "[^")
+
+
 def find_job(database: sqlite3.Connection, job: int) -> "RecordedJob":
     row = database.execute(f"SELECT {JOB_COLUMNS} FROM jobs WHERE id = ?", (job,)).fetchone()
     if row is None:
-        raise RefusedError(f"there is no job {job}; `nestor status --all` lists the jobs")
+        raise missing_job(database, job)
     return RecordedJob(database, row)
+
+
+def find_outcome(database: sqlite3.Connection, job: int) -> "RecordedJob":
+    """Like `find_job`, for what can still be told of a job that was purged."""
+    try:
+        return find_job(database, job)
+    except RefusedError:
+        if tombstone := find_tombstone(database, job):
+            return _PurgedJob(tombstone)
+        raise
 
 
 class RecordedJob:
     def __init__(self, database: sqlite3.Connection, row: Sequence[Any]) -> None:
         self._database = database
         self._job = _Job._make(row)
-        self.spec = _unpack_spec(get_blob(database, self._job.spec))
+        self.spec = _load_spec(database, self._job.spec)
         self._indexes = Indexes(self.spec.indexes) if self.spec.indexes else None
         self._command = [os.fsdecode(word) for word in unpack(self._job.argv)]
 
@@ -106,7 +123,7 @@ class RecordedJob:
     def record(self) -> Record:
         job = self._job
         if self._indexes is None:
-            latest = self._latest_attempts(0, 1).get(0)
+            latest = None if job.started_at is None else self._latest_attempts(0, 1).get(0)
             return self._record(Element(0, job.state, latest, job.reason, job.ended_at))
         counts = {state: getattr(job, state) for state in STATES if state != PENDING}
         return self._record(Element(0, job.state, None, job.reason, job.ended_at)) | {
@@ -198,8 +215,21 @@ class RecordedJob:
         return {attempt.position: attempt for attempt in map(AttemptRow._make, rows)}
 
     def _count_attempts(self) -> int:
-        query = "SELECT count(*) FROM attempts WHERE job = ?"
-        return int(self._database.execute(query, (self._job.id,)).fetchone()[0])
+        """Those that gave an element its result follow from the counts, as they may be millions."""
+        job = self._job
+        if self.spec.bound:  # it may be cancelled with no span to show for it
+            query = "SELECT count(*) FROM attempts WHERE job = ?"
+            return int(self._database.execute(query, (job.id,)).fetchone()[0])
+        not_final, cancelled, ended_without = self._database.execute(
+            "SELECT (SELECT count(*) FROM attempts INDEXED BY open_attempts"
+            "  WHERE job = ?1 AND NOT final),"
+            " (SELECT count(*) FROM spans AS s CROSS JOIN attempts AS a"
+            "  WHERE s.job = ?1 AND s.state = ?2 AND a.job = ?1"
+            "  AND position >= start AND position < stop AND final),"
+            " (SELECT total(stop - start) FROM spans WHERE job = ?1 AND state != ?2)",
+            (job.id, CANCELLED),
+        ).fetchone()
+        return int(not_final + cancelled + job.completed + job.failed + job.timeout - ended_without)
 
     def _recent_nodes(self) -> list[str]:
         rows = self._database.execute(
@@ -210,9 +240,64 @@ class RecordedJob:
         return sorted({node for (nodes,) in rows for node in _expand(nodes)})
 
 
-@lru_cache(256)
-def _unpack_spec(blob: bytes) -> JobSpec:
-    return unpack_spec(blob)
+class _PurgedJob(RecordedJob):
+    def __init__(self, tombstone: Tombstone) -> None:
+        self._tombstone = tombstone
+        self._outcomes = outcomes = tombstone.outcomes
+        self._job = _Job(
+            tombstone.id,
+            spec=b"",
+            size=sum(map(len, outcomes.ended.values())),
+            name=tombstone.name,
+            argv=b"",
+            submitted_at=tombstone.submitted_at,
+            state=tombstone.state,
+            reason=PURGED,
+            started_at=None,
+            ended_at=tombstone.ended_at,
+            cpu_seconds=None,
+            max_rss_bytes=None,
+            **{state: len(outcomes.ended.get(state, ())) for state in STATES if state != PENDING},
+        )
+        self.spec = JobSpec(indexes=outcomes.indexes)
+        self._indexes = Indexes(outcomes.indexes) if outcomes.indexes else None
+        self._command = []
+
+    def _record(self, element: Element) -> Record:
+        record = super()._record(element)
+        if self._indexes is None:
+            record |= {"exit_code": self._tombstone.exit_code, "signal": self._tombstone.signal}
+        return record
+
+    def element_record(self, element: Element) -> Record:
+        record = super().element_record(element)
+        return record | {"exit_code": 0} if element.state == COMPLETED else record
+
+    def _between(self, start: int, stop: int, states: Sequence[str]) -> list[Element]:
+        return sorted(
+            Element(position, state, None, PURGED, self._job.ended_at)
+            for state, positions in self._outcomes.ended.items()
+            if state in states
+            for bounds in positions.within(start, stop)
+            for position in range(*bounds)
+        )
+
+    def _count_attempts(self) -> int:
+        return 0
+
+    def _recent_nodes(self) -> list[str]:
+        return []
+
+
+_specs: dict[bytes, JobSpec] = {}  # by digest, so that a page of equal jobs reads theirs once
+
+
+def _load_spec(database: sqlite3.Connection, digest: bytes) -> JobSpec:
+    if (spec := _specs.get(digest)) is None:
+        if len(_specs) >= _CACHED_SPECS:
+            _specs.clear()
+        spec = _specs[digest] = unpack_spec(get_blob(database, digest))
+    return spec
 
 
 @lru_cache(256)

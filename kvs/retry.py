@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from nestor.kvs.recorded_jobs import as_glob
 from nestor.kvs.rows import SpanRow, add_events, insert
 from nestor.kvs.stored_jobs import Intake, StoredJob, ended_elements, load_progress, spec_of
 from nestor.protocol.arrays import Indexes
@@ -35,12 +36,12 @@ def retry(
         query = f"SELECT id FROM jobs WHERE {' OR '.join(states)} ORDER BY id"
         named = [str(job) for (job,) in database.execute(query)]
     revived: dict[int, dict[str, IdSet]] = {}
-    ids = []
+    ids, glob = [], as_glob(name)
     for text in named if jobs is None else jobs:
         target = parse_id(text)
         spec = spec_of(database, target.job)
         matches = "SELECT name GLOB ? FROM jobs WHERE id = ?"
-        if name is not None and not database.execute(matches, (name, target.job)).fetchone()[0]:
+        if name is not None and not database.execute(matches, (glob, target.job)).fetchone()[0]:
             continue
         ended = ended_elements(database, target.job)
         chosen = {state: ended[state] for state in states if state in ended}

@@ -7,7 +7,7 @@ a reader needs, whether or not the writer still lives, and checksums show what a
 
 import os
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -16,6 +16,7 @@ SEGMENT_BYTES = 256 * 2**20  # beyond this, new chains begin in a new file
 PAGE_BYTES = 2**20
 
 _HEADER = struct.Struct("<QIIIB")  # next chunk, size, checksum, rank, stream
+HEADER_BYTES = _HEADER.size
 _LINK = struct.Struct("<Q")
 _MAX_CHUNK_BYTES = 2**24
 
@@ -101,6 +102,18 @@ def read_pages(directory: os.PathLike[str], cursors: Sequence[Sequence[Any]]) ->
         for descriptor in descriptors.values():
             os.close(descriptor)
     return pages
+
+
+def extents(descriptor: int, offset: int) -> Iterator[tuple[int, int]]:
+    """Where each chunk starts and stops, of the chain that begins at `offset`."""
+    while len(header := os.pread(descriptor, HEADER_BYTES, offset)) == HEADER_BYTES:
+        following, size, _, _, stream = _HEADER.unpack(header)
+        if stream not in (STDOUT, STDERR):
+            return
+        yield offset, offset + HEADER_BYTES + size
+        if following <= offset:
+            return
+        offset = following
 
 
 def _read_page(descriptor: int, offset: int, consumed: bool, budget: int) -> Page:

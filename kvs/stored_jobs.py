@@ -1,11 +1,12 @@
 """Reading jobs back from the database, with all that the core needs to take them in."""
 
 import sqlite3
-from collections.abc import Iterable
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from nestor.kvs.database import get_blob
+from nestor.kvs.tombstones import Tombstone, find_tombstone, missing_job
 from nestor.protocol.arrays import Indexes, Ranges
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.ids import format_id
@@ -14,6 +15,7 @@ from nestor.protocol.spec import Dependency, JobSpec, unpack_spec
 from nestor.protocol.states import CANCELLED, COMPLETED, FAILED, INTERRUPTED, PENDING, TIMEOUT
 
 CUT_OFF = "its leader ended"
+_BLOCK = 4096  # positions
 
 
 class Tries(NamedTuple):
@@ -126,41 +128,56 @@ def load_progress(
 
 def ended_elements(database: sqlite3.Connection, job: int, start: int = 0) -> dict[str, IdSet]:
     """The positions that have ended, by state: all from `start` on, and perhaps some before."""
-    ended: dict[str, IdSet] = {}
-    runs: Iterable[tuple[str, int, int]] = database.execute(
-        # Within a run of neighbours in one state, the position less the row number is constant.
-        "SELECT state, min(position), max(position) + 1 FROM ("
-        " SELECT state, position,"
-        "  position - row_number() OVER (PARTITION BY state ORDER BY position) AS run"
-        " FROM attempts WHERE job = ?1 AND position >= ?2 AND final) GROUP BY state, run"
-        " UNION ALL SELECT state, start, stop FROM spans WHERE job = ?1 AND stop > ?2",
-        (job, start),
-    )
-    for state, first, stop in runs:
-        ended.setdefault(state, IdSet()).add_range(first, stop)
-    return ended
+    ended: defaultdict[str, IdSet] = defaultdict(IdSet)
+    final = "FROM attempts WHERE job = ?1 AND final AND position >= ?2"
+    first = f"SELECT position, state {final} ORDER BY position LIMIT 1"
+    summary = f"SELECT count(*), max(position) + 1, sum(state != ?4) {final} AND position < ?3"
+    exceptions = f"SELECT position, state {final} AND position < ?3 AND state IS NOT ?4"
+    high = start
+    # Neighbours mostly end alike, so a block is counted, and only what stands out is read.
+    while row := database.execute(first, (job, high)).fetchone():
+        low, usual = row
+        count, high, odd = database.execute(summary, (job, low, low + _BLOCK, usual)).fetchone()
+        has_gaps = count < high - low
+        rest = IdSet() if has_gaps else IdSet([(low, high)])
+        if has_gaps or odd:
+            block = (job, low, high, None if has_gaps else usual)
+            for position, state in database.execute(exceptions, block).fetchall():
+                rest.discard(position)
+                ended[state].add(position)
+        ended[usual].update(rest)
+    spans = "SELECT state, start, stop FROM spans WHERE job = ? AND stop > ?"
+    for state, low, high in database.execute(spans, (job, start)):
+        ended[state].add_range(low, high)
+    return dict(ended)
 
 
 def spec_of(database: sqlite3.Connection, job: int) -> JobSpec:
     row = database.execute("SELECT spec FROM jobs WHERE id = ?", (job,)).fetchone()
     if row is None:
-        raise RefusedError(f"there is no job {job}; `nestor status --all` lists the jobs")
+        raise missing_job(database, job)
     return unpack_spec(get_blob(database, row[0]))
+
+
+def indexes_of(database: sqlite3.Connection, job: int) -> Ranges:
+    """Of a job that may have been purged."""
+    tombstone = find_tombstone(database, job)
+    return tombstone.outcomes.indexes if tombstone else spec_of(database, job).indexes
 
 
 def standing(database: sqlite3.Connection, dependency: Dependency) -> Standing:
     kind, job, index = dependency
     row = database.execute("SELECT state, started_at FROM jobs WHERE id = ?", (job,)).fetchone()
     if row is None:
+        if tombstone := find_tombstone(database, job):
+            return _last_standing(tombstone, dependency)
         raise RefusedError(f"the dependency {kind}:{job} names no job of this instance")
     if kind == "aftercorr":
         indexes = spec_of(database, job).indexes
         return Standing(row[0], row[1] is not None, indexes, ended_elements(database, job))
     if index is None:
         return Standing(row[0], row[1] is not None)
-    position = Indexes(spec_of(database, job).indexes).position(index)
-    if position is None:
-        raise RefusedError(f"the dependency {kind}:{format_id(job, index)} names no element")
+    position = _position(spec_of(database, job).indexes, kind, job, index)
     attempt = database.execute(
         "SELECT final, state FROM attempts WHERE job = ? AND position = ? ORDER BY number DESC",
         (job, position),
@@ -171,3 +188,19 @@ def standing(database: sqlite3.Connection, dependency: Dependency) -> Standing:
     ).fetchone()
     state = attempt[1] if attempt and attempt[0] else span[0] if span else PENDING
     return Standing(state, attempt is not None or bool(span and span[1]))
+
+
+def _last_standing(tombstone: Tombstone, dependency: Dependency) -> Standing:
+    kind, job, index = dependency
+    outcomes = tombstone.outcomes
+    if kind == "aftercorr" or index is None:
+        return Standing(tombstone.state, bool(tombstone.started), outcomes.indexes, outcomes.ended)
+    position = _position(outcomes.indexes, kind, job, index)
+    return Standing(outcomes.state_at(position), position not in outcomes.never_started)
+
+
+def _position(indexes: Ranges, kind: str, job: int, index: int) -> int:
+    position = Indexes(indexes).position(index)
+    if position is None:
+        raise RefusedError(f"the dependency {kind}:{format_id(job, index)} names no element")
+    return position

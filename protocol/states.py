@@ -10,6 +10,8 @@ TIMEOUT: Final = "timeout"
 CANCELLED: Final = "cancelled"
 # Only an attempt ends this way: it was cut off, and its element runs again.
 INTERRUPTED: Final = "interrupted"
+# Not a state: the reason of a job of which only the outcome is left, and the event that says so.
+PURGED: Final = "purged"
 
 ACTIVE: Final = (PENDING, RUNNING)
 WORST_FIRST: Final = (FAILED, TIMEOUT, CANCELLED, COMPLETED)

@@ -9,6 +9,7 @@ from nestor.broker.handlers import (
     glance,
     instance,
     kvs,
+    purge,
     queries,
     streams,
     submit,
@@ -22,6 +23,7 @@ Handler = Callable[[Call], Awaitable[Any]]
 _FUNCTIONS: list[Callable[..., Awaitable[Any]]] = [
     *(submit.submit, queries.wait, glance.glance),
     *(control.cancel, control.signal, control.hold, control.release, control.update, control.retry),
+    purge.purge,
     *(instance.info, instance.resources, instance.drain, instance.undrain, instance.plugins),
     *(instance.stop, instance.command_ended),
     *(streams.stdin, streams.execute, streams.read_output),

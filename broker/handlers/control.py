@@ -11,7 +11,8 @@ from nestor.broker.core.model import Job
 from nestor.broker.handlers.call import Call
 from nestor.broker.handlers.specs import check_fit, read_spec
 from nestor.kvs import retry as retrying
-from nestor.kvs.stored_jobs import Intake, spec_of
+from nestor.kvs.recorded_jobs import as_glob
+from nestor.kvs.stored_jobs import Intake, indexes_of
 from nestor.protocol.arrays import Indexes
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.ids import JobId, parse_id
@@ -152,13 +153,13 @@ async def _select(
 
     def look_up(database: sqlite3.Connection) -> set[int]:
         for text, target in targets:
-            indexes = spec_of(database, target.job).indexes
+            indexes = indexes_of(database, target.job)
             if target.selection and not Indexes(indexes).positions(target.selection):
                 raise RefusedError(f"there is no element {text}")
             if target.selection and whole:
                 raise RefusedError(f"this acts on whole jobs; name {target.job}, not {text}")
         query = "SELECT id FROM jobs WHERE ended_at IS NULL AND name GLOB ?"
-        return {job for (job,) in database.execute(query, (name,))} if name else set()
+        return {job for (job,) in database.execute(query, (as_glob(name),))} if name else set()
 
     named = await leader.journal.read(look_up)
     active = leader.state.jobs
