@@ -1,21 +1,31 @@
-"""Two elastic children share six emulated nodes: the busy one gets what the other does not need."""
+"""Two elastic children share four cores, which go to whichever has work waiting.
 
-import tempfile
+Each starts with one core and may have three. The survey grows to count primes block by block. The
+follow-up then has one job of three tasks, which starts once the idle survey has given cores back.
+"""
 
 from nestor.api import start
 
-with (
-    tempfile.TemporaryDirectory() as folder,
-    start(state_dir=folder, emulate=True, nodes=6, cores=1) as root,
-):
-    children = [
-        root.batch(
-            ["nestor", "submit", f"--array=1-{jobs}", "sleep", "0.5"], nodes=1, elastic="1:5"
-        )
-        for jobs in (40, 4)
-    ]
-    for status in root.wait(*children):
-        print(f"child {status.id} {status.state}")
+# Counts the primes among 100,000 numbers: `factor` prints a prime with one factor.
+COUNT = "seq ${block}00000 ${block}99999 | factor | awk 'NF == 2' | wc -l"
+
+with start(cores=4) as root:
+    jobs = {
+        name: root.batch(name=name, tasks=1, elastic="1:3", keep_alive=True)
+        for name in ("survey", "follow-up")
+    }
+    survey, follow_up = (job.child() for job in jobs.values())
+
+    blocks = survey.submit(["sh", "-c", f"block=$NESTOR_ARRAY_INDEX; {COUNT}"], array=range(27))
+    blocks.wait()
+    rest = follow_up.submit(["sh", "-c", f"block=$((27 + NESTOR_RANK)); {COUNT}"], tasks=3)
+    rest.wait()
+
+    counts = blocks.stdout().split() + rest.stdout().split()
+    print(f"{sum(map(int, counts)):,} primes below {len(counts) * 100_000:,}")
+    names = {job.id: name for name, job in jobs.items()}
     for event in root.events():
-        if event.kind in ("grown", "shrunk"):
-            print(f"child {event.job} has {event.kind} by {event.detail}")
+        if event.job in names and event.kind in ("grown", "shrunk"):
+            print(f"the {names[event.job]} has {event.kind} by {event.detail}")
+    survey.stop()
+    follow_up.stop()
