@@ -75,6 +75,24 @@ class JobOptions(Changes, total=False):
     capture_script: bool | None
 
 
+class WorkerOptions(TypedDict, total=False):
+    """What each worker of an `Executor` asks for."""
+
+    cores_per_task: int | None
+    gpus_per_task: float | None
+    mem: Amount | None
+    io: Amount | Amounts | None
+    resources: Amounts | None
+    exclusive: bool | None
+    requires: str | Sequence[str] | None
+    time_limit: "float | str | timedelta | None"
+    priority: int | None
+    preemptible: bool | None
+    name: str | None
+    env: Mapping[str, Word | None] | Sequence[str] | None
+    cwd: FilePath | None
+
+
 class InstanceOptions(TypedDict, total=False):
     """What roots and children have in common."""
 

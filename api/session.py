@@ -14,7 +14,7 @@ from nestor.api.waiters import Waiter
 from nestor.protocol.errors import NoInstanceError, RefusedError, StoppedError
 from nestor.protocol.ids import parse_id, split_path
 from nestor.protocol.requests import Reply
-from nestor.protocol.state_dir import StateDir
+from nestor.protocol.state_dir import StateDir, parse_uri
 from nestor.protocol.states import ACTIVE, PURGED
 
 _POLL_SECONDS = 0.01
@@ -141,6 +141,11 @@ class Session:
         return self._relatives.get(key) or self._relatives.setdefault(
             key, Session(self.waiter, state_dir)
         )
+
+    def twin(self, waiter: Waiter) -> "Session":
+        """A line of its own to the same instance, which is closed with this one."""
+        twin = self._relatives[os.urandom(8).hex()] = Session(waiter, *parse_uri(self.uri))
+        return twin
 
     async def _parent(self) -> "Session":
         if (state_dir := self.state_dir.parent()) is None:

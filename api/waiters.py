@@ -50,15 +50,15 @@ class LoopWaiter:
         import asyncio  # slow to import, and a blocking client never needs it
 
         self._asyncio = asyncio
-        self._inbox: _Inbox | None = None
+        self._mailbox: Mailbox | None = None
 
     def expect(self) -> tuple[Deliver, Awaitable[Reply]]:
         loop = self._asyncio.get_running_loop()
-        inbox = self._inbox
-        if inbox is None or inbox.loop is not loop:
-            inbox = self._inbox = _Inbox(loop)
+        mailbox = self._mailbox
+        if mailbox is None or mailbox.loop is not loop:
+            mailbox = self._mailbox = Mailbox(loop)
         future = loop.create_future()
-        return partial(inbox.deliver, future), future
+        return partial(mailbox.post, _fill, future), future
 
     async def sleep(self, seconds: float) -> None:
         await self._asyncio.sleep(seconds)
@@ -67,27 +67,38 @@ class LoopWaiter:
         return await self._asyncio.to_thread(work)
 
 
-class _Inbox:
-    """Replies on their way to an event loop, which is woken once for a burst of them."""
+class OwnLoopWaiter(LoopWaiter):
+    """For a loop that may block for a moment, and must work on while the interpreter exits."""
+
+    async def offload(self, work: Callable[[], T]) -> T:
+        return work()
+
+
+class Mailbox:
+    """Calls on their way from any thread to an event loop, which is woken once for a burst."""
 
     def __init__(self, loop: "AbstractEventLoop") -> None:
         self.loop = loop
-        self._replies: deque[tuple[Future[Reply], Reply]] = deque()
+        self._letters: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
         self._is_due = False
 
-    def deliver(self, future: "Future[Reply]", reply: Reply) -> None:
-        self._replies.append((future, reply))
+    def post(self, function: Callable[..., object], *args: Any) -> None:
+        self._letters.append((function, args))
         if not self._is_due:
             self._is_due = True
             with suppress(RuntimeError):  # the loop is closed, so nobody waits
-                self.loop.call_soon_threadsafe(self._settle)
+                self.loop.call_soon_threadsafe(self._open)
 
-    def _settle(self) -> None:
-        self._is_due = False  # first, so that a reply that comes meanwhile is not left behind
-        while self._replies:
-            future, reply = self._replies.popleft()
-            if not future.done():
-                future.set_result(reply)
+    def _open(self) -> None:
+        self._is_due = False  # first, so that what comes meanwhile is not left behind
+        for _ in range(len(self._letters)):
+            function, args = self._letters.popleft()
+            function(*args)
+
+
+def _fill(future: "Future[Reply]", reply: Reply) -> None:
+    if not future.done():
+        future.set_result(reply)
 
 
 class _Slot:

@@ -31,6 +31,7 @@ class StateDir:
         self.output = self.path / "output"
         self.scripts = self.path / "scripts"
         self.logs = self.path / "logs"
+        self.executors = self.path / "executors"
 
     def holds_instance(self) -> bool:
         return self.owners.is_dir()
