@@ -18,6 +18,7 @@ from nestor.protocol.errors import RefusedError
 
 if TYPE_CHECKING:
     from nestor.simulator import Result, Trace
+    from nestor.simulator.workflows import WorkflowOrder
 
 LOG_PROGRESS_SECONDS = 10  # between lines, where stderr is no terminal
 _output_file = click.Path(dir_okay=False, writable=True, path_type=Path)
@@ -40,6 +41,14 @@ def _plugin_option(kind: str, default: str, help: str) -> Callable[[Any], Any]:
     default=["aware"],
     type=click.Choice(["aware", "ignorant"]),
     help="Wait for bandwidth (the default), or start anyway and share it.",
+)
+@option(
+    "--workflow-order",
+    "orders",
+    multiple=True,
+    type=click.Choice(["critical-path", "depth", "file"]),
+    help="Of a workflow's jobs: the longest path first, in seconds (the default) or in jobs; "
+    "or as listed.",
 )
 @option("--machine", metavar="FILE", help="A machine file. Default: what the trace says.")
 @option(
@@ -65,6 +74,7 @@ def simulate(
     placements: tuple[str, ...],
     predictors: tuple[str, ...],
     io_modes: tuple[str, ...],
+    orders: tuple[WorkflowOrder, ...],
     resources: tuple[str, ...],
     csv_path: Path | None,
     html_path: Path | None,
@@ -73,13 +83,15 @@ def simulate(
 ) -> None:
     """Replay a trace, to compare scheduling policies.
 
-    TRACE is Standard Workload Format or Batsim JSON, plain or gzip, or the state directory of an
-    instance. Repeat --scheduler, --placement, --predictor or --io-mode to run every combination.
+    TRACE is Standard Workload Format, Batsim JSON or WfFormat, plain or gzip, or the state
+    directory of an instance. Repeat --scheduler, --placement, --predictor, --io-mode or
+    --workflow-order to run every combination.
 
     \b
     Examples:
       nestor simulate KTH-SP2.swf.gz --scheduler easy --scheduler adaptive
       nestor simulate .nestor/last-week --scheduler sjf --cores 128 --html what-if.html
+      nestor simulate montage.json --cores 8 --workflow-order critical-path --workflow-order file
     """
     from nestor import simulator  # here, so that `nestor --help` does not pay for it
     from nestor.simulator.figures import figures
@@ -88,9 +100,11 @@ def simulate(
     check_plugins(schedulers, placements, predictors)
     _check_outputs(path, [output for output in (csv_path, html_path) if output])
     trace = simulator.read_trace(path, resources=dict(map(_pool, resources)), **machine)
+    if orders and not trace.is_workflow:
+        raise RefusedError(f"{path} is no WfFormat workflow; leave --workflow-order out")
     for remark in trace.remarks():
         say(remark)
-    choices = product(schedulers, placements, predictors, io_modes)
+    choices = product(schedulers, placements, predictors, io_modes, orders or ("critical-path",))
     results = [_run(trace, *choice) for choice in dict.fromkeys(choices)]
     if csv_path:
         with csv_path.open("w", newline="", encoding="utf-8") as file:
@@ -122,7 +136,9 @@ def _check_outputs(trace: str, outputs: list[Path]) -> None:
         taken.add(os.path.realpath(output))
 
 
-def _run(trace: Trace, scheduler: str, placement: str, predictor: str, io_mode: str) -> Result:
+def _run(
+    trace: Trace, scheduler: str, placement: str, predictor: str, io_mode: str, order: WorkflowOrder
+) -> Result:
     from nestor import simulator
 
     with _progress(printable(scheduler), len(trace.jobs)) as progress:
@@ -132,6 +148,7 @@ def _run(trace: Trace, scheduler: str, placement: str, predictor: str, io_mode: 
             placement=placement,
             predictor=predictor,
             io_aware=io_mode == "aware",
+            workflow_order=order,
             progress=progress,
         )
 

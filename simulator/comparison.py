@@ -37,10 +37,12 @@ _Runs = Mapping[str, list[Outcome]]
 def write_csv(results: Sequence[Result], file: TextIO) -> None:
     """A row for each job of each result. Open the file with `newline=""`."""
     writer = csv.writer(file)
-    writer.writerow(CSV_COLUMNS)
+    of_workflow = any(result.workflow_order for result in results)
+    writer.writerow([*CSV_COLUMNS, "workflow_order"] if of_workflow else CSV_COLUMNS)
     for result in results:
         plugins = map(_as_text, (result.scheduler, result.placement, result.predictor))
         policy = [*plugins, str(result.io_aware).lower()]
+        order = [result.workflow_order] if of_workflow else []
         for each in result.outcomes:
             job = each.job
             texts = job.id, job.name, job.demand.user, compress(each.nodes)
@@ -49,7 +51,7 @@ def write_csv(results: Sequence[Result], file: TextIO) -> None:
                 *(each.started_at, each.ended_at, each.wait, job.run_seconds),
                 *(each.blocked, each.bounded_slowdown),
             )
-            writer.writerow([*policy, *map(_as_text, texts), *map(_as_number, numbers)])
+            writer.writerow([*policy, *map(_as_text, texts), *map(_as_number, numbers), *order])
 
 
 def _as_text(text: str) -> str:

@@ -3,7 +3,7 @@
 All the ends and arrivals of an instant are taken before the one pass that follows them.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import inf
 
 from nestor.protocol.errors import RefusedError
@@ -43,8 +43,10 @@ class Engine:
         placement: str | Placement,
         predictor: str | Predictor,
         io_aware: bool,
+        places: Mapping[int, int],
     ) -> None:
         self._jobs = trace.jobs
+        self._places = places  # in the queue, of the jobs for which that is not their position
         self._dispatcher = Dispatcher(
             trace.machine,
             scheduler=scheduler,
@@ -95,7 +97,9 @@ class Engine:
 
     def _offer(self, position: int) -> None:
         job = self._jobs[position]
-        self._dispatcher.offer(Waiting(position, job.demand, job.submitted_at), 1)
+        waiting = Waiting(position, job.demand, job.submitted_at)
+        waiting.place = self._places.get(position, position)
+        self._dispatcher.offer(waiting, 1)
 
     def _start(self, run: Running, now: float) -> None:
         job = self._jobs[run.job.id]

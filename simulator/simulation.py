@@ -12,6 +12,7 @@ from nestor.simulator.engine import EXACT, Engine, Progress
 from nestor.simulator.metrics import Metrics, measure
 from nestor.simulator.outcome import Outcome
 from nestor.simulator.trace import Trace
+from nestor.simulator.workflows import WorkflowOrder, places
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Result:
     preemptions: int
     trace: Trace = field(repr=False)
     outcomes: list[Outcome] = field(repr=False)  # in the order of the trace
+    workflow_order: WorkflowOrder | None = None  # if the trace is a workflow
 
     @cached_property
     def metrics(self) -> Metrics:
@@ -34,6 +36,7 @@ class Result:
             "placement": self.placement,
             "predictor": self.predictor,
             "io_aware": self.io_aware,
+            **({"workflow_order": self.workflow_order} if self.workflow_order else {}),
             **asdict(self.metrics),
             "preemptions": self.preemptions,
             "skipped": self.trace.skipped.counts(),
@@ -48,13 +51,14 @@ def simulate(
     placement: str | Placement = "pack",
     predictor: str | Predictor = "limit",
     io_aware: bool = True,
+    workflow_order: WorkflowOrder = "critical-path",
     progress: Progress | None = None,
 ) -> Result:
     """Replay a trace. Plugins are specs or new objects, and the predictor may also be `exact`.
 
     Unless `io_aware`, jobs start whatever the bandwidth, and slow each other down.
     """
-    engine = Engine(trace, scheduler, placement, predictor, io_aware)
+    engine = Engine(trace, scheduler, placement, predictor, io_aware, places(trace, workflow_order))
     outcomes = engine.run(progress)
     return Result(
         **engine.plugins,
@@ -62,6 +66,7 @@ def simulate(
         preemptions=engine.preemptions,
         trace=trace,
         outcomes=outcomes,
+        workflow_order=workflow_order if trace.is_workflow else None,
     )
 
 
@@ -82,7 +87,12 @@ def check_plugins(
 def labels(results: Sequence[Result]) -> list[str]:
     """A name for each result: its scheduler, and whatever else sets it apart."""
     choices = [
-        (each.placement, each.predictor, "I/O-aware" if each.io_aware else "I/O-ignorant")
+        (
+            each.placement,
+            each.predictor,
+            "I/O-aware" if each.io_aware else "I/O-ignorant",
+            each.workflow_order or "",
+        )
         for each in results
     ]
     varies = [len(set(column)) > 1 for column in zip(*choices, strict=True)]

@@ -64,6 +64,7 @@ class Trace:
     max_running: Mapping[str, int] = field(default_factory=dict)  # by array
     skipped: Remarks = field(default_factory=Remarks)  # jobs that are left out
     notes: Remarks = field(default_factory=Remarks)  # jobs that are in, with a caveat
+    is_workflow: bool = False  # its jobs were submitted as one graph
 
     def remarks(self) -> list[str]:
         """A line for each way in which the simulation departs from the file."""

@@ -16,7 +16,9 @@ from nestor.resources.graph import ResourceGraph
 from nestor.simulator.machines import MachineChoice
 from nestor.simulator.readers.batsim import read_batsim
 from nestor.simulator.readers.instance import read_instance
+from nestor.simulator.readers.json_fields import parse_json
 from nestor.simulator.readers.swf import read_swf
+from nestor.simulator.readers.wfformat import read_wfformat
 from nestor.simulator.trace import Trace
 
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -30,7 +32,7 @@ def read_trace(
     resources: Mapping[str, int | str] | None = None,
     io: int | str | None = None,
 ) -> Trace:
-    """Read Standard Workload Format or Batsim JSON, plain or gzip, or a state directory.
+    """Read Standard Workload Format, Batsim JSON or WfFormat, plain or gzip, or a state directory.
 
     The options replace or add to the machine that the trace describes.
     """
@@ -58,11 +60,18 @@ def _read_file(path: Path, choice: MachineChoice) -> Trace:
             while not start.strip() and (line := text.readline()):
                 start += line
             if "\0" in start:
-                raise RefusedError("is not UTF-8 text; give SWF or Batsim JSON, plain or gzip")
+                raise RefusedError("is not UTF-8 text; give SWF or JSON, plain or gzip")
             if start.lstrip().startswith(("{", "[")) or path.name.endswith((".json", ".json.gz")):
-                return read_batsim(path.name, start + text.read(), choice)
+                return _read_json(path.name, start + text.read(), choice)
             return read_swf(path.name, chain(io.StringIO(start), text), choice)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise RefusedError(f"is a damaged gzip file ({error}); fetch it again") from None
     except OSError as error:
         raise RefusedError(f"cannot be read ({error.strerror}); check the path") from None
+
+
+def _read_json(name: str, text: str, choice: MachineChoice) -> Trace:
+    document = parse_json(text)
+    if isinstance(document, dict) and "workflow" in document and "profiles" not in document:
+        return read_wfformat(name, document, choice)
+    return read_batsim(name, document, choice)

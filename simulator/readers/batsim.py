@@ -3,7 +3,6 @@
 A job or its profile may add `bb` (bytes of burst buffer a node) and `io` (bytes a second a node).
 """
 
-import json
 from typing import Any
 
 from nestor.protocol.errors import RefusedError
@@ -12,7 +11,8 @@ from nestor.protocol.shape import Shape
 from nestor.resources.graph import ResourceGraph
 from nestor.scheduler_plugins import Demand
 from nestor.simulator.machines import MachineChoice
-from nestor.simulator.readers.builder import LARGEST_NUMBER, TraceBuilder
+from nestor.simulator.readers.builder import TraceBuilder
+from nestor.simulator.readers.json_fields import Object, number
 from nestor.simulator.readers.swf import NO_LIMIT
 from nestor.simulator.trace import Trace, TraceJob
 
@@ -20,16 +20,8 @@ FLOPS_A_NODE = 1e9  # the speed belongs to Batsim's platform file, which a workl
 BURST_BUFFER = "bb"  # the pool
 _DEEPEST_SEQUENCE = 16
 
-_Object = dict[str, Any]
 
-
-def read_batsim(name: str, text: str, choice: MachineChoice) -> Trace:
-    try:
-        document = json.loads(text)
-    except json.JSONDecodeError as error:
-        raise RefusedError(f"line {error.lineno}: {error.msg}; correct the JSON") from None
-    except (ValueError, RecursionError):
-        raise RefusedError("is JSON too deep or with too long a number; correct it") from None
+def read_batsim(name: str, document: Any, choice: MachineChoice) -> Trace:
     if not (
         isinstance(document, dict)
         and isinstance(document.get("jobs"), list)
@@ -53,7 +45,7 @@ class _Reader:
     def __init__(
         self,
         builder: TraceBuilder,
-        profiles: _Object,
+        profiles: Object,
         machine: ResourceGraph,
         choice: MachineChoice,
     ) -> None:
@@ -65,10 +57,10 @@ class _Reader:
         self.has_buffers = BURST_BUFFER in machine.totals()
         self.buffers_on_nodes = any(BURST_BUFFER in node.pools for node in machine.nodes)
 
-    def add(self, entry: _Object, job_id: str, place: str) -> None:
+    def add(self, entry: Object, job_id: str, place: str) -> None:
         profile = str(entry.get("profile"))
         seconds = self._run_seconds(profile)
-        nodes, submit = _count(entry, "res"), _number(entry, "subtime")
+        nodes, submit = _count(entry, "res"), number(entry, "subtime")
         if not nodes:
             self.builder.skip("no size", place)
         elif submit is None:
@@ -79,8 +71,8 @@ class _Reader:
         else:
             demand = Demand(
                 self._shape(nodes, self.profiles[profile] | entry, place),
-                _number(entry, "walltime") or None,
-                deadline=_number(entry, "deadline"),
+                number(entry, "walltime") or None,
+                deadline=number(entry, "deadline"),
                 user=str(entry.get("user", "")),
                 program=str(entry.get("program", "")),
             )
@@ -89,15 +81,15 @@ class _Reader:
             job = TraceJob(job_id, submit, seconds, demand, str(entry.get("name", "")))
             self.builder.add(job, place)
 
-    def _shape(self, nodes: int, asks: _Object, place: str) -> Shape:
+    def _shape(self, nodes: int, asks: Object, place: str) -> Shape:
         shape = Shape(nodes, nodes, exclusive=True) if self.whole_nodes else Shape(nodes)
-        if buffer := round(_number(asks, "bb") or 0):
+        if buffer := round(number(asks, "bb") or 0):
             if self.has_buffers:
                 amount = buffer if self.buffers_on_nodes else buffer * nodes
                 shape = shape._replace(pools=((BURST_BUFFER, amount),))
             else:
                 self.builder.note("burst buffer ignored; give --resource bb=SIZE", place)
-        if rate := round(_number(asks, "io") or 0):
+        if rate := round(number(asks, "io") or 0):
             if self.has_filesystem:
                 shape = shape._replace(io=(("", rate * nodes),))
             else:
@@ -113,16 +105,16 @@ class _Reader:
             self.seconds[name] = self._measure(profile, depth)
         return self.seconds[name]
 
-    def _measure(self, profile: _Object, depth: int) -> float | None:
+    def _measure(self, profile: Object, depth: int) -> float | None:
         """How long a profile computes. Communication would need Batsim's model of the network."""
         match profile:
             case {"type": "delay"}:
-                return _number(profile, "delay")
+                return number(profile, "delay")
             case {"type": "parallel_homogeneous" | "msg_par_hg"}:
-                flops = _number(profile, "cpu")
+                flops = number(profile, "cpu")
                 return None if flops is None else flops / FLOPS_A_NODE
             case {"type": "parallel" | "msg_par", "cpu": list(by_node)}:
-                each = (_number({"cpu": flops}, "cpu") or 0 for flops in by_node)
+                each = (number({"cpu": flops}, "cpu") or 0 for flops in by_node)
                 return max(each, default=0) / FLOPS_A_NODE
             case {"type": "composed", "seq": list(names)}:
                 steps = [self._run_seconds(str(name), depth + 1) for name in names]
@@ -131,18 +123,8 @@ class _Reader:
         return None
 
 
-def _number(entry: _Object, key: str) -> float | None:
-    """None if it is missing or negative, which is how Batsim says unknown."""
-    value = entry.get(key)
-    if value is None:
-        return None
-    if type(value) not in (int, float) or not abs(value) < LARGEST_NUMBER:
-        raise RefusedError(f"`{key}` is {value!r:.30}; write a plain number, without quotes")
-    return None if value < 0 else float(value)
-
-
-def _count(entry: _Object, key: str) -> int | None:
-    value = _number(entry, key)
+def _count(entry: Object, key: str) -> int | None:
+    value = number(entry, key)
     if value is not None and value % 1:
         raise RefusedError(f"`{key}` is {value:g}; write a whole number")
     return int(value) if value else None
