@@ -5,6 +5,7 @@ from functools import partial
 from nestor.broker.core.model import Attempt, Job, Verdict
 from nestor.broker.core.queueing import avoid, refresh
 from nestor.broker.core.state import State
+from nestor.broker.core.successors import successor_comes_first
 from nestor.kvs.rows import SpanRow
 from nestor.protocol.idset import IdSet
 from nestor.protocol.orders import Ended, Kill
@@ -62,9 +63,21 @@ def give_up_resources(state: State, attempt: Attempt, successor: Attempt | None 
             return
     if run:
         cut_short = attempt.verdict or not attempt.outcome or attempt.outcome.state == INTERRUPTED
-        state.dispatcher.release(run, state.now, finished=not cut_short)
+        release = partial(state.dispatcher.release, run, state.now, finished=not cut_short)
+        if attempt.job.id in state.watchers and not cut_short and _is_awaited(state, attempt):
+            state.touch(attempt)
+            state.changes.once_synced.append(release)
+            state.changes.urgent = True
+        else:
+            release()
     if attempt.tenancy:
         state.changes.rows.grants[attempt.job.id] = None
+
+
+def _is_awaited(state: State, attempt: Attempt) -> bool:
+    """What an attempt held as a grant, or may have to yield, cannot outlast it."""
+    is_plain = not (attempt.tenancy or attempt.job.demand.preemptible)
+    return is_plain and successor_comes_first(state, attempt.job)
 
 
 def conclude(state: State, attempt: Attempt) -> None:

@@ -7,6 +7,7 @@ from nestor.broker.core.ending import end_attempt
 from nestor.broker.core.model import Attempt, Job, Verdict
 from nestor.broker.core.queueing import avoid, rank
 from nestor.broker.core.state import State
+from nestor.broker.core.successors import successor_comes_first
 from nestor.broker.core.tenancies import Tenancy
 from nestor.kvs.stored_jobs import Tries
 from nestor.protocol.orders import Signal
@@ -47,7 +48,8 @@ def dispatch(state: State) -> None:
 def _start(state: State, job: Job, run: Running) -> None:
     attempt = _next_attempt(state, job, run.allocation.nodes)
     attempt.run, run.owner = run, attempt
-    attempt.lane = job.template.lane
+    if not (job.id in state.watchers and successor_comes_first(state, job)):
+        attempt.lane = job.template.lane
     if attempt.lane:
         attempt.lane.seats[attempt.nodes[0]] += 1
         state.hungry.add(attempt.nodes[0])
@@ -98,7 +100,8 @@ def _top_up(state: State, node: str) -> None:
             return
         dispatcher.offer(job, offered - taken)
         following = dispatcher.head()
-        if not (isinstance(following, Job) and following.template.lane is lane):
+        is_last = not (isinstance(following, Job) and following.template.lane is lane)
+        if is_last or (job.id in state.watchers and successor_comes_first(state, job)):
             # One stays in the queue, or what is behind it could pass those that stand by.
             taken, following = taken - 1, None
             dispatcher.offer(job, offered - taken)
