@@ -1,5 +1,8 @@
 """The Python interface to an instance. docs/python.md is its guide."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from nestor.api.async_client import AsyncClient, AsyncJob
 from nestor.api.client import Client, Job, connect, start
 from nestor.api.elastic import AsyncTenancy, DeniedError, Holdings, Tenancy
@@ -16,6 +19,12 @@ from nestor.protocol.errors import (
     StoppedError,
     StorageError,
 )
+
+if TYPE_CHECKING:
+    from nestor.api.workflow import Workflow
+
+# Imported on first use, so that no command pays for them.
+_MODULES_OF_LAZY_NAMES = {"Workflow": "nestor.api.workflow"}
 
 __all__ = [
     "AsyncClient",
@@ -41,6 +50,15 @@ __all__ = [
     "StorageError",
     "Tenancy",
     "Transaction",
+    "Workflow",
     "connect",
     "start",
 ]
+
+
+if not TYPE_CHECKING:  # or type checkers would accept any name
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES_OF_LAZY_NAMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_MODULES_OF_LAZY_NAMES[name]), name)

@@ -32,6 +32,7 @@ from nestor.protocol.states import FAILED, STATES, TIMEOUT
 
 if TYPE_CHECKING:
     from nestor.api.starting import Supervisor
+    from nestor.api.workflow import Workflow
 
 States = str | Sequence[str] | None
 
@@ -97,6 +98,15 @@ class AsyncClient:
     ) -> "list[AsyncJob]":
         """Submit a job for each command, or for each dict of "command" and its own options."""
         return await self._submit(commands, options)
+
+    async def submit_workflow(
+        self, workflow: "Workflow", **options: Unpack[JobOptions]
+    ) -> "dict[str, AsyncJob]":
+        """Submit all of a workflow's jobs, or none. `options` lie over its defaults."""
+        from nestor.api.workflow_submitting import submit_workflow
+
+        accepted = await submit_workflow(self._session, workflow, options)
+        return {name: AsyncJob(self, str(job), old) for name, (job, old) in accepted.items()}
 
     async def run(self, command: Command, **options: Unpack[JobOptions]) -> "AsyncJob":
         """Submit a job that reads what `write` sends, and is cancelled if this client goes."""

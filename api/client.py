@@ -19,6 +19,10 @@ def _jobs(submitting: Coroutine[Any, Any, list[AsyncJob]]) -> "list[Job]":
     return [Job(job) for job in finish(submitting)]
 
 
+def _named_jobs(submitting: Coroutine[Any, Any, dict[str, AsyncJob]]) -> "dict[str, Job]":
+    return {name: Job(job) for name, job in finish(submitting).items()}
+
+
 def _client(connecting: Coroutine[Any, Any, AsyncClient]) -> "Client":
     return Client(finish(connecting))
 
@@ -56,6 +60,7 @@ class Client:
 
     submit = adapt(AsyncClient.submit, _job)
     submit_many = adapt(AsyncClient.submit_many, _jobs)
+    submit_workflow = adapt(AsyncClient.submit_workflow, _named_jobs)
     run = adapt(AsyncClient.run, _job)
     batch = adapt(AsyncClient.batch, _job)
     alloc = adapt(AsyncClient.alloc, _job)

@@ -143,7 +143,7 @@ class SpecReader:
             cwd,
             self._keep(pack_checked(environment)),
             tuple(sorted(variables.items())),
-            dependencies=self._read_dependencies(options.get("dependency", ())),
+            dependencies=self.read_dependencies(options.get("dependency", ())),
             **fields,
         )
 
@@ -171,12 +171,14 @@ class SpecReader:
         items = self._keep(pack_items(rows))
         return {"indexes": ((1, len(rows), 1),), "items": items, "columns": tuple(columns)}
 
-    def _read_dependencies(self, targets: Any) -> tuple[Dependency, ...]:
+    def read_dependencies(
+        self, targets: Any, locate: values.Locate | None = None
+    ) -> tuple[Dependency, ...]:
         found = []
         for target in values.to_list(targets):
             if hasattr(target, "uri") and parse_uri(target.uri)[0].path != self._state_dir.path:
                 raise RefusedError(
                     f"job {target.id} is in another instance; depend on a job of this one"
                 )
-            found += values.to_dependencies(id_of(target))
+            found += values.to_dependencies(id_of(target), locate)
         return tuple(dict.fromkeys(found))

@@ -50,7 +50,7 @@ async def submit(
     return accepted
 
 
-class _Message:
+class Message:
     def __init__(self) -> None:
         self.blobs: dict[bytes, None] = {}
         self.specs: dict[bytes, int] = {}
@@ -75,7 +75,7 @@ def _messages(
     shared = given(shared, known)
     reader = SpecReader(session.state_dir, **role)
     shared_specs: dict[bytes | None, tuple[bytes, list[bytes]]] = {}  # by captured script
-    message = _Message()
+    message = Message()
     for entry in entries:
         own = dict(entry) if isinstance(entry, Mapping) else {"command": entry}
         argv = to_argv(own.pop("command", ()))
@@ -93,6 +93,6 @@ def _messages(
         message.size_bytes += sum(map(len, argv))
         if len(message.jobs) == JOBS_A_MESSAGE or message.size_bytes >= BYTES_A_MESSAGE:
             yield message.arguments()
-            message = _Message()
+            message = Message()
     if message.jobs:
         yield message.arguments()

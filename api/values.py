@@ -10,9 +10,11 @@ from typing import Any, get_args
 
 from nestor.protocol.arrays import Ranges, parse_indexes
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.ids import parse_id
+from nestor.protocol.ids import JobId, parse_id
 from nestor.protocol.quantities import parse_amount, parse_duration, parse_rate, parse_size
 from nestor.protocol.spec import Dependency, DependencyKind
+
+Locate = Callable[[str], JobId]  # reads a dependency's target where that may be a name
 
 _WARNING_SECONDS = 60.0
 _NAMED_ELEMENTS = 100_000
@@ -168,13 +170,14 @@ def to_levels(value: Any) -> tuple[int, ...]:
     return tuple(map(int, words))
 
 
-def to_dependencies(text: str) -> list[Dependency]:
+def to_dependencies(text: str, locate: Locate | None = None) -> list[Dependency]:
     """From `afterok:1:2,afterany:3`. A bare id stands for `afterok`."""
     kinds = get_args(DependencyKind)
     dependencies = []
     for clause in re.split(r",(?![^\[]*\])", text):
         words = re.split(r":(?![^\[]*\])", clause.strip())
-        kind: Any = "afterok" if words[0][:1].isdecimal() else words.pop(0)
+        is_bare = words[0][:1].isdecimal() or (locate and len(words) == 1)
+        kind: Any = "afterok" if is_bare else words.pop(0)
         if kind not in kinds or not words:
             raise RefusedError(
                 f"{clause!r:.60} is not a dependency; write KIND:ID with one of {', '.join(kinds)}"
@@ -184,7 +187,7 @@ def to_dependencies(text: str) -> list[Dependency]:
                 raise RefusedError(
                     f"job {word} is in another instance; depend on a job of this one"
                 )
-            target = parse_id(word)
+            target = locate(word.strip()) if locate else parse_id(word)
             ranges = [range(first, last + 1, step or 1) for first, last, step in target.selection]
             if not all(ranges) or sum(map(len, ranges)) > _NAMED_ELEMENTS:
                 raise RefusedError(f"{word} names no or too many elements; depend on the array")

@@ -97,12 +97,13 @@ def _count_elements(client: Client, jobs: Sequence[str]) -> dict[str, int]:
     return {state: sum(each.get(state, 0) for each in counts) for state in STATES}
 
 
-def conclude(records: Sequence[JobStatus]) -> int:
+def conclude(records: Sequence[JobStatus], *, with_names: bool = False) -> int:
     """Name the jobs that did not complete, and return the exit status that stands for all."""
     unsuccessful = [record for record in records if record.state != COMPLETED]
     for record in unsuccessful[:_FAILURES_SHOWN]:
         detail = describe_end(record)
-        say(f"job {record.id} {record.state}{': ' if detail else ''}{detail}")
+        name = f" ({record.name})" if with_names else ""
+        say(f"job {record.id}{name} {record.state}{': ' if detail else ''}{detail}")
     if len(unsuccessful) > _FAILURES_SHOWN:
         say(f"{len(unsuccessful) - _FAILURES_SHOWN:,} more did not complete")
     return records[0].exit_status if len(records) == 1 else int(bool(unsuccessful))

@@ -14,7 +14,7 @@ from nestor.kvs.rows import add_events, insert
 from nestor.kvs.stored_jobs import Intake, StoredJob, spec_of
 from nestor.protocol.arrays import Indexes
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.spec import JobSpec, digest, pack_spec
+from nestor.protocol.spec import Dependency, JobSpec, digest, identity, pack_spec
 from nestor.protocol.wire import pack
 
 
@@ -31,6 +31,7 @@ class NewJob(NamedTuple):
     argv: Sequence[bytes]
     name: str | None
     key: str | None
+    after: Sequence[Dependency] = ()  # in a workflow, in place of those of its spec
 
 
 class Accepted(NamedTuple):
@@ -50,7 +51,10 @@ def store(
     accepted = Accepted([], Intake(blobs=dict(blobs)))
     keys: dict[str, tuple[int, bytes | None]] = {}
     rows = []
-    for checked, argv, name, key in jobs:
+    with_counterparts: dict[bytes, CheckedSpec] = {}
+    for checked, argv, name, key, after in jobs:
+        if after:  # first, so that a job is an earlier one only if it waits for the same jobs
+            checked = _with_dependencies(checked, after, accepted.jobs, first_id)
         spec, packed_argv = checked.spec, pack(argv)
         # A client that ran its own COMMAND or workers is gone, and so is the use of such a job.
         run = None if key or (spec.bound and not spec.attached) else command_run
@@ -64,8 +68,11 @@ def store(
         accepted.jobs.append((existing or next_id, existing is not None))
         if existing:
             continue
-        if spec.dependencies:
-            checked = _resolve(checked, accepted.jobs[:-1], next_id)
+        for dependency in spec.dependencies:
+            if not 0 < dependency.job < next_id:  # only pointing back, they form no cycle
+                raise _no_such_job(dependency)
+            if dependency.kind == "aftercorr":
+                with_counterparts[checked.digest] = checked
         accepted.intake.blobs[checked.digest] = checked.packed
         accepted.intake.jobs.append(
             StoredJob(next_id, checked.digest, packed_argv, now, held=spec.held)
@@ -82,8 +89,8 @@ def store(
         )
         set_fact(database, "next_job", next_id)
     accepted.intake.add_needs(database)
-    for checked in {job.spec.digest: job.spec for job in jobs}.values():
-        _check_counterparts(database, checked, accepted)
+    for checked in with_counterparts.values():
+        _check_counterparts(database, checked)
     return accepted
 
 
@@ -130,29 +137,34 @@ def _claim_earlier(
     return None
 
 
-def _resolve(checked: CheckedSpec, earlier: list[tuple[int, bool]], own_id: int) -> CheckedSpec:
-    """Give ids to dependencies within the submission. Only pointing back, they form no cycle."""
+def _with_dependencies(
+    checked: CheckedSpec,
+    after: Sequence[Dependency],
+    earlier: list[tuple[int, bool]],
+    first_id: int,
+) -> CheckedSpec:
+    """Give ids to a workflow's dependencies. An id that it has yet to get is no way to name one."""
     resolved = []
-    for dependency in checked.spec.dependencies:
-        if dependency.job >= own_id or -dependency.job > len(earlier):
-            raise RefusedError(
-                f"the dependency {dependency.kind}:{dependency.job} names no job of this instance"
-            )
-        job = earlier[-dependency.job - 1][0] if dependency.job < 0 else dependency.job
-        resolved.append(dependency._replace(job=job))
+    for dependency in after:
+        kind, job, element = dependency
+        if not -len(earlier) <= job < first_id:
+            raise _no_such_job(dependency)
+        resolved.append(Dependency(kind, earlier[-job - 1][0] if job < 0 else job, element))
     spec = checked.spec._replace(dependencies=tuple(dict.fromkeys(resolved)))
     packed = pack_spec(spec)
-    return checked._replace(spec=spec, packed=packed, digest=digest(packed))
+    return CheckedSpec(spec, packed, digest(packed), identity(spec), checked.size)
 
 
-def _check_counterparts(
-    database: sqlite3.Connection, checked: CheckedSpec, accepted: Accepted
-) -> None:
+def _no_such_job(dependency: Dependency) -> RefusedError:
+    kind, job, _ = dependency
+    return RefusedError(f"the dependency {kind}:{job} names no job of this instance")
+
+
+def _check_counterparts(database: sqlite3.Connection, checked: CheckedSpec) -> None:
     for kind, job, _ in checked.spec.dependencies:
         if kind == "aftercorr":
-            target = accepted.jobs[-job - 1][0] if job < 0 else job
-            theirs = spec_of(database, target).indexes
+            theirs = spec_of(database, job).indexes
             if len(Indexes(checked.spec.indexes).positions(theirs)) < checked.size:
                 raise RefusedError(
-                    f"aftercorr:{target} needs two arrays, and an element there for each one here"
+                    f"aftercorr:{job} needs two arrays, and an element there for each one here"
                 )

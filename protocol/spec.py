@@ -18,7 +18,7 @@ DependencyKind = Literal["afterok", "afterany", "afternotok", "afterstart", "aft
 
 class Dependency(NamedTuple):
     kind: DependencyKind
-    job: int  # in a submission, -1 stands for its first job, -2 for its second, and so on
+    job: int  # in a workflow's message, -1 stands for its first job, -2 for its second, and so on
     element: int | None = None  # an index
 
 

@@ -1,6 +1,8 @@
 """`submit`: check, store, and only then queue."""
 
 import sqlite3
+from contextlib import nullcontext
+from itertools import repeat
 from pathlib import Path
 
 from nestor.broker.core import admission
@@ -11,7 +13,8 @@ from nestor.kvs import bindings
 from nestor.kvs.submissions import Accepted, NewJob, store
 from nestor.protocol import limits
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.spec import JobSpec, digest
+from nestor.protocol.input_files import naming
+from nestor.protocol.spec import Dependency, JobSpec, digest
 from nestor.protocol.state_dir import write_private
 from nestor.scheduler_plugins.registry import load
 
@@ -22,20 +25,27 @@ async def submit(
     specs: list[bytes],
     jobs: list[tuple[int, list[bytes], str | None, str | None]],
     command: bool = False,
+    after: list[tuple[Dependency, ...]] | None = None,
 ) -> list[tuple[int, bool]]:
+    """`after` makes the jobs a workflow, and has the dependencies of each."""
+    if after is not None:
+        _check_workflow(len(jobs), after)
     leader = call.leader
     by_digest = {digest(blob): blob for blob in blobs}
-    checked = [read_spec(packed) for packed in specs]
-    for each in checked:
-        check_blobs(each, by_digest)
-        check_fit(leader.state, each.spec)
-        _check_plugins(each.spec)
+    first_users = {number: name for number, _, name, _ in reversed(jobs)} if after else {}
+    checked = []
+    for number, packed in enumerate(specs):
+        with naming(f"job {first_users.get(number)!s:.60}") if after else nullcontext():
+            checked.append(each := read_spec(packed))
+            check_blobs(each, by_digest)
+            check_fit(leader.state, each.spec)
+            _check_plugins(each.spec)
     new_jobs = []
-    for number, argv, name, key in jobs:
+    for (number, argv, name, key), dependencies in zip(jobs, after or repeat(()), strict=False):
         if not 0 <= number < len(checked):
             raise RefusedError("a job names a spec that was not sent")
         _check_words(argv, name, key, is_child=checked[number].spec.child is not None)
-        new_jobs.append(NewJob(checked[number], argv, name, key))
+        new_jobs.append(NewJob(checked[number], argv, name, key, dependencies))
     now = leader.state.now
     command_run = leader.lifecycle.command.run if command else None
     scripts = {each.spec.script for each in checked if each.spec.script}
@@ -60,6 +70,13 @@ async def submit(
 
     reply: list[tuple[int, bool]] = await call.write_once(save, queue)
     return reply
+
+
+def _check_workflow(jobs: int, after: list[tuple[Dependency, ...]]) -> None:
+    if len(after) != jobs:
+        raise RefusedError("a workflow does not have one list of dependencies for each job")
+    if jobs > limits.WORKFLOW_JOBS or sum(map(len, after)) > limits.WORKFLOW_DEPENDENCIES:
+        raise RefusedError("the workflow has too many jobs or dependencies; split it")
 
 
 def _check_words(argv: list[bytes], name: str | None, key: str | None, *, is_child: bool) -> None:
