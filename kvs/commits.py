@@ -85,6 +85,8 @@ class Writer:
             if present is None or (present != operand and unpack(present) != unpack(operand)):
                 raise ConflictError(f"{key!r:.60} has not the expected value; read it again")
         elif (version := self._stored(key)[0]) != unpack(operand):
+            if not unpack(operand):
+                raise ConflictError(f"{key!r:.60} exists already; read it, or use another key")
             found = f"is at version {version}" if version else "does not exist"
             raise ConflictError(f"{key!r:.60} {found}, which was not expected; read it again")
         return None

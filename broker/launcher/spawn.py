@@ -63,6 +63,10 @@ class Spawner:
             if error.errno == errno.ENOEXEC:
                 failure = SpawnError(f"{failure}; a script needs a first line such as #!/bin/sh")
             elif error.errno == errno.ENOENT:
+                if os.path.isfile(argv[0]) and b"/" not in argv[0]:
+                    failure = SpawnError(f"{failure}; put ./ before a file that is not on PATH")
+                elif b" " in argv[0]:
+                    failure = SpawnError(f"{failure}; to run a shell line, put `sh -c` before it")
                 failure.exit_code = _NOT_FOUND
             raise failure from None
 

@@ -155,6 +155,12 @@ def test_bad_requests_are_refused_and_the_next_good_one_runs(nestor):
     assert len(nestor.json("status", "--all")) == 1
 
 
+@pytest.mark.parametrize(("command", "cure"), [("echo hi", "`sh -c`"), ("job.sh", "put ./")])
+def test_a_command_as_sbatch_takes_it_is_answered_with_the_cure(nestor, command, cure):
+    (nestor.cwd / "job.sh").touch(0o755)
+    assert cure in nestor("run", command, status=127).stderr
+
+
 def test_a_missing_program_or_directory_is_named(nestor):
     node = nestor.json("resources")["nodes"][0]
     message = nestor("submit", "--wait", "-n", 2, "./absent", status=127).stderr

@@ -186,6 +186,7 @@ def test_the_command(nestor, client):
     change = json.loads(nestor("kvs", "watch", "raw", "--count", 1, "--json").stdout)
     assert change == {"version": 3, "key": "raw", "value": {"base64": "/wA="}, "deleted": False}
     assert "expected" in nestor("kvs", "put", "--if-equal", 1, "b", 2, status=1).stderr
+    assert "exists already" in nestor("kvs", "put", "--if-absent", "b", 2, status=1).stderr
     assert "no key" in nestor("kvs", "get", "missing", status=1).stderr
     assert "--recursive" in nestor.refusal("kvs", "rm", "a")
     assert "--jsn" in nestor.refusal("kvs", "put", "--jsn", "a")
