@@ -19,16 +19,16 @@ from nestor.api.options import (
     StartOptions,
     id_of,
 )
-from nestor.api.records import Event, JobStatus, Output, Stream
+from nestor.api.records import Event, JobStatus, Output, Purged, Stream
 from nestor.api.session import Session
 from nestor.api.specs import read_changes, read_instance_options
-from nestor.api.values import to_list, to_signal
+from nestor.api.values import to_list, to_seconds, to_signal
 from nestor.api.waiters import LoopWaiter, Waiter
 from nestor.protocol.errors import NoInstanceError, RefusedError
 from nestor.protocol.hostlist import expand as expand_hostlist
 from nestor.protocol.spec import ChildSpec
 from nestor.protocol.state_dir import StateDir
-from nestor.protocol.states import FAILED, STATES, TIMEOUT
+from nestor.protocol.states import FAILED, STATES, TIMEOUT, WORST_FIRST
 
 if TYPE_CHECKING:
     from nestor.api.starting import Supervisor
@@ -255,6 +255,27 @@ class AsyncClient:
             found = await session.ask("retry", jobs=ids, states=states, name=name, changes=fields)
             retried += [f"{prefix}{job}" for job in found]
         return retried
+
+    async def purge(
+        self,
+        *jobs: JobRef,
+        all: bool = False,
+        state: States = None,
+        name: str | None = None,
+        older_than: float | str | None = None,
+    ) -> Purged:
+        """Free all but the outcome of jobs that have ended, or that ended at least so long ago."""
+        states = listing.read_states(state) or WORST_FIRST
+        age = None if older_than is None else to_seconds(older_than)
+        filtered = bool(all or state or name) or age is not None
+        purged, freed_bytes = [], 0
+        for session, prefix, ids in await self._targets(jobs, filtered):
+            found, size = await session.ask(
+                "purge", jobs=ids, states=states, name=name, older_than=age
+            )
+            purged += [f"{prefix}{job}" for job in found]
+            freed_bytes += size
+        return Purged(purged, freed_bytes)
 
     async def _control(
         self,

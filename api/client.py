@@ -80,6 +80,7 @@ class Client:
     signal = blocking(AsyncClient.signal)
     update = blocking(AsyncClient.update)
     retry = blocking(AsyncClient.retry)
+    purge = blocking(AsyncClient.purge)
 
     grow = blocking(AsyncClient.grow)
     shrink = blocking(AsyncClient.shrink)

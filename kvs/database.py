@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Sequence
+from contextlib import closing
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -180,10 +181,9 @@ def open_for_writing(path: Path) -> sqlite3.Connection:
     if path.exists():
         open_for_reading(path).close()  # a damaged one is reported before anything touches it
     try:
-        path.touch(mode=0o600)
+        if not path.exists():
+            _create(path)
         database = _connect(path, "rw")
-        if is_blank(database):
-            database.execute("PRAGMA auto_vacuum = INCREMENTAL")  # so that `purge` can shrink it
         database.execute("PRAGMA journal_mode = WAL")
         database.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
         database.execute("PRAGMA secure_delete = OFF")  # some builds overwrite every freed page
@@ -198,11 +198,28 @@ def open_for_writing(path: Path) -> sqlite3.Connection:
     return database
 
 
+def _create(path: Path) -> None:
+    """Under another name first, so that an empty file can only be a damaged database."""
+    draft = path.with_name(f".{path.name}")
+    for stale in (*path.parent.glob(f"{draft.name}*"), _log_of(path)):
+        stale.unlink(missing_ok=True)
+    draft.touch(mode=0o600)
+    with closing(_connect(draft, "rw")) as database:
+        database.execute("PRAGMA auto_vacuum = INCREMENTAL")  # so that `purge` can shrink it
+        database.execute("PRAGMA journal_mode = WAL")
+    draft.rename(path)
+
+
+def _log_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}-wal")
+
+
 def open_for_reading(path: Path) -> sqlite3.Connection:
     """Open the database and any log that a crash left, changing and locking nothing."""
+    if path.exists() and not path.stat().st_size:
+        raise StorageError(f"{path} is damaged (it is empty); restore a copy, or remove it")
     try:
-        has_log = path.with_name(f"{path.name}-wal").exists()
-        database = _connect(path, "ro" if has_log else "ro&immutable=1")
+        database = _connect(path, "ro" if _log_of(path).exists() else "ro&immutable=1")
         version = _version(database)
         (application,) = database.execute("PRAGMA application_id").fetchone()
         if not is_blank(database) and application != _APPLICATION_ID:

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nestor.kvs.database import get_fact, set_fact
+from nestor.kvs.repeats import claim_earlier, job_with_key
 from nestor.kvs.rows import add_events, insert
-from nestor.kvs.stored_jobs import Intake, StoredJob, spec_of
+from nestor.kvs.stored_jobs import Intake, StoredJob, indexes_of
 from nestor.protocol.arrays import Indexes
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.spec import Dependency, JobSpec, digest, identity, pack_spec
@@ -64,7 +65,7 @@ def store(
             existing = _find_by_key(database, keys, key, fingerprint)
             keys[key] = (existing or next_id, fingerprint)
         elif run and run > 1:
-            existing = _claim_earlier(database, fingerprint, run, spec.bound)
+            existing = claim_earlier(database, fingerprint, run, spec.bound)
         accepted.jobs.append((existing or next_id, existing is not None))
         if existing:
             continue
@@ -111,30 +112,10 @@ def _find_by_key(
     key: str,
     fingerprint: bytes | None,
 ) -> int | None:
-    query = "SELECT id, fingerprint FROM jobs WHERE key = ?"
-    known = keys.get(key) or database.execute(query, (key,)).fetchone()
+    known = keys.get(key) or job_with_key(database, key)
     if known and known[1] != fingerprint:
         raise RefusedError(f"the key {key!r} is job {known[0]}, another request; choose a new key")
     return known[0] if known else None
-
-
-def _claim_earlier(
-    database: sqlite3.Connection, fingerprint: bytes | None, run: int, bound: bool
-) -> int | None:
-    """The first equal job of an earlier run that this run has not matched yet."""
-    while row := database.execute(
-        # The latest run first: it has matched the first jobs of those before it.
-        "SELECT id, state FROM jobs WHERE fingerprint = ?1 AND command_run = ("
-        " SELECT max(command_run) FROM jobs WHERE fingerprint = ?1 AND command_run < ?2)"
-        " ORDER BY id LIMIT 1",
-        (fingerprint, run),
-    ).fetchone():
-        cut_off_with_client = bound and row[1] == "cancelled"
-        claim = None if cut_off_with_client else run
-        database.execute("UPDATE jobs SET command_run = ? WHERE id = ?", (claim, row[0]))
-        if claim:
-            return int(row[0])
-    return None
 
 
 def _with_dependencies(
@@ -163,7 +144,7 @@ def _no_such_job(dependency: Dependency) -> RefusedError:
 def _check_counterparts(database: sqlite3.Connection, checked: CheckedSpec) -> None:
     for kind, job, _ in checked.spec.dependencies:
         if kind == "aftercorr":
-            theirs = spec_of(database, job).indexes
+            theirs = indexes_of(database, job)
             if len(Indexes(checked.spec.indexes).positions(theirs)) < checked.size:
                 raise RefusedError(
                     f"aftercorr:{job} needs two arrays, and an element there for each one here"
