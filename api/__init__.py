@@ -21,10 +21,16 @@ from nestor.protocol.errors import (
 )
 
 if TYPE_CHECKING:
+    from nestor.api.executor.calls import WorkerError
+    from nestor.api.executor.pool import Executor
     from nestor.api.workflow import Workflow
 
 # Imported on first use, so that no command pays for them.
-_MODULES_OF_LAZY_NAMES = {"Workflow": "nestor.api.workflow"}
+_MODULES_OF_LAZY_NAMES = {
+    "Executor": "nestor.api.executor.pool",
+    "WorkerError": "nestor.api.executor.calls",
+    "Workflow": "nestor.api.workflow",
+}
 
 __all__ = [
     "AsyncClient",
@@ -37,6 +43,7 @@ __all__ = [
     "DeniedError",
     "Entry",
     "Event",
+    "Executor",
     "Holdings",
     "Job",
     "JobStatus",
@@ -50,6 +57,7 @@ __all__ = [
     "StorageError",
     "Tenancy",
     "Transaction",
+    "WorkerError",
     "Workflow",
     "connect",
     "start",

@@ -16,6 +16,7 @@ VALUE_BYTES = 16 * 2**20  # of one value in the store, packed
 TRANSACTION_BYTES = 64 * 2**20
 HISTORY_BYTES = 32 * 2**20  # of changes that the store keeps for watches
 FENCE_ARRIVALS = 200_000  # remembered after their fence has passed
+CALL_BYTES = 2**30  # of an executor's function, arguments or result, pickled
 LOG_FILE_BYTES = 2**20  # of a broker's log; the file before it is kept too
 COMMAND_LOG_BYTES = 16 * 2**20  # likewise, of what a detached instance's COMMAND prints
 LOG_DIRECTORY_BYTES = 64 * 2**20

@@ -1,0 +1,250 @@
+"""The thread behind an executor. It moves calls to workers, and their results into futures."""
+
+import asyncio
+import os
+import pickle
+import sys
+import time
+from collections.abc import Callable, Coroutine, Iterable
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from nestor.api.executor.backlog import Backlog, Worker
+from nestor.api.executor.cache import Cache
+from nestor.api.executor.calls import Call, OpenCalls, RemoteTraceback
+from nestor.api.executor.crew import Crew, Ending
+from nestor.api.executor.fingerprints import fingerprint
+from nestor.api.executor.line import Port, find_leader
+from nestor.api.executor.messages import CODEC, Dismissal, Message, Ready, Reply, Report
+from nestor.api.executor.pickling import dump_for_worker
+from nestor.api.options import Command
+from nestor.api.session import Session
+from nestor.api.waiters import Mailbox
+from nestor.protocol.errors import NestorError
+from nestor.protocol.state_dir import write_private
+
+_TICK_SECONDS = 0.25
+_LEAVING_SECONDS = 5.0  # for a dismissed worker's own threads and exit handlers
+
+
+@dataclass(eq=False, kw_only=True)
+class _Seat(Worker):
+    job: int
+    identity: bytes
+    heard_at: float
+    dismissed_at: float | None = None
+
+
+class Engine:
+    """Other threads reach it only through `mailbox`."""
+
+    def __init__(
+        self,
+        session: Session,
+        calls: OpenCalls,
+        crew: Crew,
+        cache: Cache | None,
+        retries: int,
+        idle_seconds: float,
+    ) -> None:
+        self._session = session
+        self._calls = calls
+        self._crew = crew
+        self._cache = cache
+        self._idle_seconds = idle_seconds
+        self._backlog = Backlog(retries)
+        self._by_job: dict[int, _Seat] = {}
+        self._by_identity: dict[bytes, _Seat] = {}
+        self._wanted_at = 0.0  # when a call last waited for a worker
+        self._news = asyncio.Event()
+        self.mailbox = Mailbox(asyncio.get_running_loop())
+
+    async def run(self, initializer: bytes | None, on_open: Callable[[], None]) -> None:
+        """Returns when the executor has been shut down, and its calls and workers have ended."""
+        state_dir = self._session.state_dir
+        info = await self._session.call("info")
+        leader = find_leader(state_dir)
+        await self._crew.survey(may_grow=bool(leader or info["depth"]))
+        self._port = Port(leader)
+        briefing = state_dir.executors / os.urandom(8).hex()
+        try:
+            briefing.parent.mkdir(exist_ok=True)
+            setup = (tuple(self._port.contact), initializer)
+            write_private(briefing, pickle.dumps((sys.version_info[:2], sys.path, setup), 4))
+            self._command: Command = [
+                sys.executable,
+                Path(__file__).with_name("__main__.py"),
+                briefing,
+            ]
+            on_open()
+            await self._work()
+        except ExceptionGroup as group:
+            raise _first(group) from None
+        finally:
+            self._port.close()
+            with suppress(OSError):
+                briefing.unlink()
+
+    async def _work(self) -> None:
+        async with asyncio.TaskGroup() as self._tasks:
+            chores = [self._port.admit_workers(), self._listen(), self._keep_house()]
+            tasks = [self._tasks.create_task(chore) for chore in chores]
+            while not self._calls.are_over or self._crew.size:
+                await self._news.wait()
+                self._news.clear()
+                self._turn()
+            for task in tasks:
+                task.cancel()
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.create_task(work)
+
+    def _turn(self) -> None:
+        for worker, batch in self._backlog.assign():
+            assert isinstance(worker, _Seat)
+            self._send(worker, batch)
+            self._calls.make_room(worker.calls.values())
+        if self._calls.are_over:
+            self._let_go(self._by_job.values())
+            self._spawn(self._crew.cancel(self._crew.give_up_unready()))
+        elif self._backlog.queue:
+            self._wanted_at = time.monotonic()
+            if count := self._crew.lack(len(self._backlog.queue)):
+                self._spawn(self._crew.hire(count, self._command, self._on_job_end))
+
+    def _send(self, seat: _Seat, message: Message) -> None:
+        self._port.send(seat.identity, CODEC.pack([message]))
+
+    def wake(self) -> None:
+        self._news.set()
+
+    # Calls
+
+    def add(self, call: Call) -> None:
+        if not call.awaited:
+            self._queue(call)
+            return
+        call.missing = len(call.awaited)
+        for future in call.awaited:
+            future.add_done_callback(partial(self.mailbox.post, self._on_input, call))
+
+    def withdraw(self, number: int) -> None:
+        self._backlog.queue.pop(number, None)
+        self._calls.remove(number)
+        self._news.set()
+
+    def _on_input(self, call: Call, future: Future[Any]) -> None:
+        call.missing -= 1
+        if call.future.done():
+            return
+        if future.cancelled():
+            call.future.cancel()
+        elif (inherited := future.exception()) is not None:
+            self._fail(call, inherited)
+        elif not call.missing:
+            results, call.awaited = [each.result() for each in call.awaited], ()
+            try:
+                call.inputs = dump_for_worker(results, "the results among the arguments")
+                call.key = call.key and fingerprint(call.key, results)
+            except Exception as error:
+                self._fail(call, error)
+            else:
+                self._queue(call)
+
+    def _queue(self, call: Call) -> None:
+        self._news.set()
+        if self._cache and call.key:
+            call.key = self._cache.next_key(call.key)
+            with suppress(Exception):  # its class may be gone; computing it again will tell
+                if pickled := self._cache.get(call.key):
+                    self._calls.settle(call, result=pickle.loads(pickled))
+        if not call.future.done():
+            self._backlog.queue[call.number] = call
+
+    def _fail(self, call: Call, error: BaseException) -> None:
+        self._calls.settle(call, error=error)
+        self._news.set()
+
+    def _answer(self, call: Call, reply: Reply) -> None:
+        _, _, pickled, traceback = reply
+        value, error = None, None
+        try:
+            value = pickle.loads(pickled) if pickled else None
+        except Exception as failure:
+            failure.add_note("The client could not unpickle the result.")
+            error = failure
+        if traceback is not None:
+            is_whole = isinstance(value, BaseException)
+            error = value if is_whole else NestorError(traceback.strip().splitlines()[-1])
+            assert error is not None
+            error.__cause__ = RemoteTraceback(f"\n{traceback.rstrip()}")
+        self._calls.settle(call, result=value, error=error)
+
+    # Workers
+
+    async def _listen(self) -> None:
+        while True:
+            identity, data = await self._port.receive()
+            (message,) = CODEC.unpack(data)
+            if isinstance(message, Ready):
+                self._on_ready(identity, message)
+            elif isinstance(message, Report) and (seat := self._by_identity.get(identity)):
+                self._on_report(seat, message)
+            self._news.set()
+
+    def _on_ready(self, identity: bytes, ready: Ready) -> None:
+        if not self._crew.welcome(ready.job, ready.age_seconds):
+            return
+        seat = _Seat(job=ready.job, identity=identity, heard_at=time.monotonic())
+        self._by_job[ready.job] = self._by_identity[identity] = seat
+        self._backlog.add_worker(seat)
+
+    def _on_report(self, seat: _Seat, report: Report) -> None:
+        seat.heard_at = time.monotonic()
+        answers = list(zip(self._backlog.take_report(seat, report), report.replies, strict=True))
+        if self._crew.is_old(seat.job):
+            self._backlog.retire(seat)
+        if self._cache:
+            self._cache.put([(c.key, r[2]) for c, r in answers if c.key and r[2] and not r[3]])
+        for call, reply in answers:
+            self._answer(call, reply)
+        if seat.is_retiring:
+            self._let_go([seat])
+
+    def _on_job_end(self, job: int, ending: Ending) -> None:
+        self._news.set()
+        if seat := self._by_job.pop(job, None):
+            del self._by_identity[seat.identity]
+            for call in self._backlog.lose(seat, has_died=ending.has_died):
+                times = call.deaths + call.losses
+                often = f" {times} times, at last" if times > 1 else ","
+                self._fail(call, ending.error(f"{call.function.name} lost its worker{often}"))
+        elif self._crew.is_hopeless and not self._calls.are_over:
+            raise ending.error("no worker could start:")
+
+    def _let_go(self, seats: Iterable[_Seat]) -> None:
+        for seat in seats:
+            if seat.dismissed_at is None and not (seat.calls or seat.is_stuck):
+                seat.dismissed_at = time.monotonic()
+                self._backlog.retire(seat)
+                self._send(seat, Dismissal())
+
+    async def _keep_house(self) -> None:
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            now, seats = time.monotonic(), self._by_job.values()
+            idle_since, overdue = now - self._idle_seconds, now - _LEAVING_SECONDS
+            self._let_go(s for s in seats if s.heard_at < idle_since or self._crew.is_old(s.job))
+            lingering = [s.job for s in seats if (s.dismissed_at or now) < overdue]
+            await self._crew.cancel(lingering)
+            if not self._backlog.queue and self._wanted_at < idle_since:
+                await self._crew.cancel_pending()
+            self._news.set()
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, ExceptionGroup) else error

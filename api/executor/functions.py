@@ -1,0 +1,120 @@
+"""The functions of a client's calls. Each is sent as it is when its call is submitted.
+
+Pickling one by value costs several times all else in a call, so it is not done again while all
+that the function reaches is immutable and has stayed the same.
+"""
+
+import dis
+import operator
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import count
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from typing import Any
+from weakref import WeakValueDictionary
+
+from nestor.api.executor.pickling import dump_for_worker, is_found
+
+_IMMUTABLE = frozenset({int, float, complex, bool, str, bytes, type(None), CodeType, ModuleType})
+_REMEMBERED = 256
+_MOST_REACHED = 1000
+
+
+@dataclass(eq=False)
+class Function:
+    number: int
+    name: str
+    kind: Hashable  # functions of a kind are expected to take equally long
+    pickled: bytes
+    fingerprint: bytes | None = None
+
+
+class Functions:
+    def __init__(self) -> None:
+        self._numbers = count()
+        self._by_pickle: WeakValueDictionary[bytes, Function] = WeakValueDictionary()
+        self._latest: dict[Hashable, tuple[list[object], Function]] = {}
+
+    def prepare(self, function: Callable[..., Any]) -> Function:
+        kind = _kind(function)
+        reached: list[object] = []
+        is_constant = _reach(function, reached, set())
+        before, prepared = self._latest.get(kind, ((), None))
+        if is_constant and prepared and _are_same(reached, before):
+            return prepared
+        pickled = dump_for_worker(function, "the function")
+        prepared = self._by_pickle.setdefault(
+            pickled, Function(next(self._numbers), _name(function), kind, pickled)
+        )
+        if is_constant:
+            if len(self._latest) >= _REMEMBERED:
+                self._latest.clear()
+            self._latest[kind] = (reached, prepared)
+        return prepared
+
+
+def _are_same(these: Any, those: Any) -> bool:
+    return len(these) == len(those) and all(map(operator.is_, these, those))
+
+
+def _kind(function: Any) -> Hashable:
+    if type(function) is FunctionType:
+        return id(function.__code__)
+    return _kind(function.func) if isinstance(function, partial) else _name(function)
+
+
+def _name(function: Any) -> str:
+    if isinstance(function, partial):
+        return _name(function.func)
+    return str(getattr(function, "__qualname__", type(function).__qualname__))
+
+
+def _reach(value: Any, reached: list[object], entered: set[int]) -> bool:
+    """Lists what a pickle of `value` would hold. False if any of it could change unnoticed."""
+    kind = type(value)
+    if kind in _IMMUTABLE or id(value) in entered or is_importable(value):
+        reached.append(value)
+        return True
+    if kind is FunctionType and not vars(value):
+        entered.add(id(value))
+        value = captured(value)
+    elif kind is not tuple:
+        return False
+    reached.append(len(value))
+    return len(reached) + len(value) < _MOST_REACHED and all(
+        _reach(each, reached, entered) for each in value
+    )
+
+
+def is_importable(value: Any) -> bool:
+    """Whether it is a function or a class that a worker finds by its name."""
+    if not isinstance(value, FunctionType | BuiltinFunctionType | type):
+        return False
+    return value.__module__ != "__main__" and is_found(value, value.__module__)
+
+
+def captured(function: FunctionType) -> list[Any]:
+    """Its code and defaults, and the present values of its globals and free variables."""
+    scope = function.__globals__
+    values = [function.__code__, function.__defaults__, function.__kwdefaults__]
+    values += map(scope.get, _global_names(function.__code__))
+    for cell in function.__closure__ or ():
+        try:
+            values.append(cell.cell_contents)
+        except ValueError:  # not assigned yet
+            values.append(None)
+    return values
+
+
+@lru_cache(_REMEMBERED)
+def _global_names(code: CodeType) -> tuple[str, ...]:
+    names = [
+        instruction.argval
+        for instruction in dis.get_instructions(code)
+        if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME")
+    ]
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            names += _global_names(constant)
+    return tuple(dict.fromkeys(names))

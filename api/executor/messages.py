@@ -1,0 +1,46 @@
+"""What a client and its workers tell each other."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from nestor.protocol.wire import Codec
+
+
+class Request(NamedTuple):
+    call: int
+    function: int
+    arguments: bytes
+    inputs: bytes | None  # the results of the futures among the arguments
+
+
+class Reply(NamedTuple):
+    call: int
+    seconds: float
+    value: bytes | None  # the result or the exception; None if that could not be pickled
+    traceback: str | None  # only of an exception
+
+
+class Batch(NamedTuple):
+    requests: Sequence[Request]
+    functions: dict[int, bytes]  # those that this worker does not have yet
+    forget: bool  # the functions of earlier batches
+
+
+class Dismissal(NamedTuple):
+    pass
+
+
+class Ready(NamedTuple):
+    job: int
+    age_seconds: float
+
+
+class Report(NamedTuple):
+    replies: Sequence[Reply]
+    returned: Sequence[int]  # calls that it has not begun, and will not
+    is_stuck: bool  # in a call that takes long
+
+
+Message = Batch | Dismissal | Ready | Report
+
+CODEC: Codec[Message] = Codec([Batch, Dismissal, Ready, Report])

@@ -1,0 +1,182 @@
+"""Functions and values as bytes. cloudpickle does the work; this adds what a pool needs.
+
+- A future, wherever it is in the arguments, stands for its result.
+- The globals of `__main__` that the initializer used are seen by the calls.
+- An object of a class from `__main__` comes back as one of that very class, not of a copy.
+- An exception comes back whatever its `__init__` takes.
+"""
+
+import marshal
+import pickle
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from operator import attrgetter
+from types import CodeType, FunctionType
+from typing import Any
+from weakref import WeakSet
+
+import cloudpickle
+
+from nestor.protocol import limits
+from nestor.protocol.errors import RefusedError
+
+_PLAIN = frozenset({int, float, bool, type(None)})
+_MARSHAL_WITHOUT_REFERENCES = 2  # in later formats, equal code may give unequal bytes
+
+# The state of a worker, which the functions named in a pickle work on.
+_inputs: Sequence[Any] = ()
+_new_globals: list[dict[str, Any]] = []
+_initialized_globals: dict[str, Any] = {}
+_client_classes: WeakSet[type] = WeakSet()
+
+
+class _BoundedBuffer:
+    """Refuses a large buffer as it is handed over, before any copy of it is made."""
+
+    def __init__(self, what: str) -> None:
+        self.pieces: list[Any] = []
+        self._what = what
+        self._size_bytes = 0
+
+    def write(self, data: Any) -> None:
+        piece = data.raw() if type(data) is pickle.PickleBuffer else data
+        self._size_bytes += len(piece)
+        if self._size_bytes > limits.CALL_BYTES:
+            raise RefusedError(
+                f"{self._what} would be over the limit of {limits.CALL_BYTES:,} bytes; "
+                "pass the path of a file instead"
+            )
+        self.pieces.append(piece)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, what: str) -> None:
+        self._what = what
+        self._buffer = _BoundedBuffer(what)
+        super().__init__(self._buffer, protocol=5)
+
+    def to_bytes(self, value: Any) -> bytes:
+        try:
+            self.dump(value)
+        except RefusedError:
+            raise
+        except Exception as error:
+            error.add_note(f"Nestor could not pickle {self._what}.")
+            raise
+        return b"".join(self._buffer.pieces)
+
+    def reducer_override(self, value: Any) -> Any:
+        kind = type(value)
+        if (
+            issubclass(kind, BaseException)
+            and kind.__reduce__ is BaseException.__reduce__
+            and kind.__reduce_ex__ is BaseException.__reduce_ex__
+            and isinstance(kind.__init__, FunctionType)
+        ):
+            return _exception, (kind, value.args), vars(value)
+        return super().reducer_override(value)
+
+
+class _MainGlobals:
+    def __reduce__(self) -> tuple[Callable[[], Any], tuple[()]]:
+        return _main_globals, ()
+
+
+class _ToWorker(_Pickler):
+    def __init__(self, what: str, futures: list[Future[Any]] | None) -> None:
+        super().__init__(what)
+        self._futures = futures
+        self.globals_ref[id(vars(sys.modules["__main__"]))] = _MainGlobals()
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is CodeType:  # cloudpickle may drop the file name, which tracebacks need
+            return marshal.loads, (marshal.dumps(value, _MARSHAL_WITHOUT_REFERENCES),)
+        if issubclass(type(value), Future):
+            if self._futures is None:
+                raise pickle.PicklingError("a future can only be given as an argument")
+            self._futures.append(value)
+            return _input, (len(self._futures) - 1,)
+        reduced = super().reducer_override(value)
+        if isinstance(value, type) and type(reduced) is tuple and is_found(value, "__main__"):
+            return _client_class, reduced[:2], *reduced[2:]
+        return reduced
+
+
+class _ToClient(_Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type) and value in _client_classes:
+            return _find_in_main, (value.__qualname__,)
+        return super().reducer_override(value)
+
+
+def dump_for_worker(value: Any, what: str) -> bytes:
+    return _ToWorker(what, None).to_bytes(value)
+
+
+def dump_arguments(
+    args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[bytes, Sequence[Future[Any]]]:
+    """The arguments, and the futures among them."""
+    if not kwargs and _PLAIN.issuperset(map(type, args)):
+        return pickle.dumps((args, kwargs)), ()
+    futures: list[Future[Any]] = []
+    return _ToWorker("the arguments", futures).to_bytes((args, kwargs)), futures
+
+
+def dump_for_client(value: Any, what: str) -> bytes:
+    return pickle.dumps(value) if type(value) in _PLAIN else _ToClient(what).to_bytes(value)
+
+
+def load_from_client(data: bytes, inputs: bytes | None = None) -> Any:
+    global _inputs
+    try:
+        _inputs = pickle.loads(inputs) if inputs else ()
+        return pickle.loads(data)
+    except Exception as error:
+        error.add_note("The worker could not unpickle the call.")
+        raise
+    finally:
+        _inputs = ()
+        while _new_globals:
+            _new_globals.pop().update(_initialized_globals)
+
+
+def initialize(data: bytes) -> None:
+    initializer, args = pickle.loads(data)
+    initializer(*args)
+    while _new_globals:
+        _initialized_globals.update(_new_globals.pop())
+
+
+def is_found(value: Any, module: str) -> bool:
+    """Whether a function or a class is what its name leads to in a module."""
+    try:
+        return attrgetter(value.__qualname__)(sys.modules[module]) is value
+    except (AttributeError, KeyError):
+        return False
+
+
+# What pickles name. Cached results do too, so `_find_in_main` and `_exception` keep their names.
+
+
+def _input(number: int) -> Any:
+    return _inputs[number]
+
+
+def _main_globals() -> dict[str, Any]:
+    _new_globals.append({"__name__": "__main__"})
+    return _new_globals[-1]
+
+
+def _client_class(make: Callable[..., type], args: tuple[Any, ...]) -> type:
+    _client_classes.add(kind := make(*args))
+    return kind
+
+
+def _find_in_main(name: str) -> Any:
+    return attrgetter(name)(sys.modules["__main__"])
+
+
+def _exception(kind: type[BaseException], args: tuple[Any, ...]) -> BaseException:
+    return kind.__new__(kind, *args)

@@ -1,0 +1,133 @@
+"""Results that are kept for the next run of a program."""
+
+import random
+import resource
+import threading
+
+import numpy
+import pytest
+
+from nestor.api import Executor, StorageError
+from nestor.api.executor.cache import Cache
+from nestor.api.executor.fingerprints import fingerprint
+
+PROGRAM = """
+import dataclasses, enum, os, signal, sys
+from nestor.api import Executor, start
+
+class Mode(enum.Enum):
+    FAST = 1
+
+@dataclasses.dataclass
+class Result:
+    value: int
+
+def note(n):
+    with open("computed", "a") as file:
+        print(n, file=file)
+
+def square(n, tags, mode):
+    note(n)
+    return Result(n * n)
+
+with start(cores=2) as client, Executor(client, cache="squares") as pool:
+    tags = {"a", "b", "c", "d"}
+    futures = [pool.submit(square, n, tags, Mode.FAST) for n in range(int(sys.argv[1]))]
+    total = pool.submit(lambda results: note("sum") or sum(r.value for r in results), futures)
+    print(total.result(), futures[2].result() == Result(4), flush=True)
+    if sys.argv[2:]:
+        os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def test_a_later_run_in_a_new_instance_computes_only_what_is_missing(script, tmp_path):
+    def run(program, *args, **options):
+        (tmp_path / "computed").write_text("")
+        output = script(program, *args, **options).stdout
+        return output.split(), sorted((tmp_path / "computed").read_text().split())
+
+    assert run(PROGRAM, 3, "die", status=-9) == (["5", "True"], ["0", "1", "2", "sum"])
+    assert run("# the lines have moved\n" + PROGRAM, 5) == (["30", "True"], ["3", "4", "sum"])
+    assert run(PROGRAM, 5) == (["30", "True"], [])
+    edited = PROGRAM.replace("n * n", "n + n")
+    assert run(edited, 3) == (["6", "True"], ["0", "1", "2", "sum"])
+
+
+def test_equal_calls_keep_results_of_their_own_and_failures_are_not_kept(client, tmp_path):
+    def run(count):
+        with Executor(client, 1, cache=tmp_path / "cache") as pool:
+            draws = [pool.submit(lambda: random.random()) for _ in range(count)]
+            read = pool.submit((tmp_path / "late").read_text)
+        return [future.result() for future in draws], read
+
+    first, read = run(3)
+    assert isinstance(read.exception(), FileNotFoundError)
+    (tmp_path / "late").write_text("here")
+    second, read = run(4)
+    assert (second[:3], len(set(second)), read.result()) == (first, 4, "here")
+
+
+def test_calls_that_differ_have_different_fingerprints():
+    def closure(value):
+        return lambda: value
+
+    def holder(value):
+        return type("Holder", (), {"value": value})
+
+    cycle = [1]
+    cycle.append(cycle)
+    values = [
+        *(1, 1.0, True, "1", b"1", [1], (1,), {1}, frozenset({1}), {1: None}, cycle),
+        *(numpy.zeros(4), numpy.zeros(4, "i8"), numpy.zeros((2, 2)), numpy.ones(4)),
+        *(closure(1), closure(2), lambda x=1: x, lambda x=2: x, lambda: 1, lambda: 2),
+        *(holder(1), holder(2), holder(1)(), holder(2)(), min, max, threading, random),
+    ]
+    assert len(set(map(fingerprint, values))) == len(values)
+    word = "shared" * 2
+    assert fingerprint([word, word]) == fingerprint([word, "".join(["shared"] * 2)])
+    assert fingerprint(holder(1)(), closure([1])) == fingerprint(holder(1)(), closure([1]))
+
+
+def fill(folder, count):
+    cache = Cache(folder)
+    keys = [cache.next_key(b"call") for _ in range(count)]
+    cache.put([(key, b"result %d" % n) for n, key in enumerate(keys)])
+    cache.close()
+    return keys
+
+
+def read(folder, keys):
+    cache = Cache(folder)
+    cache.close()
+    return [cache.get(key) for key in keys]
+
+
+def test_a_damaged_file_gives_what_is_intact_and_nothing_wrong(tmp_path):
+    keys = fill(tmp_path, 3)
+    (path,) = tmp_path.iterdir()
+    whole, results = path.read_bytes(), [b"result 0", b"result 1", b"result 2"]
+    for size in range(len(whole) + 1):
+        intact = [each if each in whole[:size] else None for each in results]
+        for damaged in whole[:size], whole[:size].ljust(len(whole), b"\0"):
+            path.write_bytes(damaged)
+            assert read(tmp_path, keys) == intact
+
+
+def test_the_first_format_is_read_and_a_newer_one_refused(tmp_path):
+    record = bytes.fromhex("6b" * 16 + "0200000000000000" + "4dbc8b21") + b"N."
+    (tmp_path / "1.results").write_bytes(b"nestor results 1\n" + record)
+    assert read(tmp_path, [b"k" * 16]) == [b"N."]
+    (tmp_path / "2.results").write_bytes(b"nestor results 2\n")
+    with pytest.raises(StorageError, match="newer Nestor"):
+        Cache(tmp_path)
+
+
+def test_a_full_disk_is_a_warning(tmp_path):
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.warns(UserWarning, match="File too large.*not cached"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (60, before[1]))
+        try:
+            keys = fill(tmp_path, 2)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert read(tmp_path, keys) == [b"result 0", None]
