@@ -265,7 +265,10 @@ def has_totals(need: Need, free: Free) -> bool:
     """Whether there is enough of what a job takes wherever it goes."""
     if need.cores > free.total_cores or need.gpus > free.total_gpus or need.flaw:
         return False
-    return not need.chokes or all(amount <= free.amounts[key] for key, amount in need.chokes)
+    for account, amount in need.chokes:  # noqa: SIM110  (`all` takes four times as long)
+        if amount > free.amounts[account]:
+            return False
+    return True
 
 
 def first_fit(need: Need, free: Free, prefer: int = EVERYTHING) -> Claim | None:

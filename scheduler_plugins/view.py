@@ -11,7 +11,7 @@ from typing import Any, cast
 
 from nestor.resources.allocation import CORE, GPU, IO, MEMORY, whole_gpus
 from nestor.resources.bitsets import EVERYTHING
-from nestor.resources.draft import Draft, first_fit
+from nestor.resources.draft import Draft, first_fit, has_totals
 from nestor.resources.free import Claim, Free
 from nestor.resources.graph import ResourceGraph
 from nestor.resources.ledger import Ledger
@@ -57,7 +57,7 @@ class View:
         return self._in_order(False) if key is None else self._by_key(key)
 
     def candidates(self) -> Iterator[Waiting]:
-        """Like `queue()`, but quickly passing over the jobs that want more cores than are free."""
+        """Like `queue()`, but quickly passing over the jobs that want more than is free in all."""
         return self._in_order(True)
 
     def first(self, count: int) -> list[Waiting]:
@@ -183,7 +183,10 @@ class View:
             entry = order[position]
             lane = entry[4]
             position += 1
-            if only_candidates and lane.need.cores > free.total_cores:
+            if only_candidates and (
+                lane.need.cores > free.total_cores
+                or (lane.need.chokes and not has_totals(lane.need, free))
+            ):
                 continue
             if lane.need.possible and lane.time_limit <= self.time_left:
                 changes = queue.changes
