@@ -8,7 +8,7 @@ import click
 
 from nestor.protocol.text import printable as printable
 
-_STATE_COLOURS = {
+STATE_COLOURS = {
     "running": "cyan",
     "completed": "green",
     "failed": "red",
@@ -47,8 +47,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
     def padded(cell: str, column: int) -> str:
         padding = " " * (widths[column] - _width(cell))
-        if is_terminal and header and header[column] == "STATE" and cell in _STATE_COLOURS:
-            cell = click.style(cell, fg=_STATE_COLOURS[cell])
+        if is_terminal and header and header[column] == "STATE" and cell in STATE_COLOURS:
+            cell = click.style(cell, fg=STATE_COLOURS[cell])
         return cell + padding
 
     return "\n".join("  ".join(map(padded, line, range(len(line)))).rstrip() for line in lines)

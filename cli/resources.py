@@ -6,10 +6,7 @@ import click
 from nestor.cli.display import print_json, table
 from nestor.cli.verb import Verb, instance, json_option
 from nestor.protocol.hostlist import compress
-from nestor.protocol.quantities import format_rate, format_size
-
-# Pools have no unit. One this large holds bytes, as no machine has a million of anything else.
-_SURELY_BYTES = 2**24
+from nestor.protocol.quantities import format_amount, format_rate
 
 
 @click.command(cls=Verb)
@@ -39,7 +36,7 @@ def _pools(usage: dict[str, Any]) -> str:
     rows = []
     for pool, total in usage["total"].items():
         free = usage["free"][pool]
-        rows.append([pool, *(_amount(each, total) for each in (total - free, free, total))])
+        rows.append([pool, *(format_amount(each, total) for each in (total - free, free, total))])
     return table(("POOL", "USED", "FREE", "TOTAL"), rows)
 
 
@@ -48,7 +45,7 @@ def _vertices(usage: dict[str, Any]) -> str:
     alike = defaultdict(list)
     for vertex in usage["vertices"]:
         pools = ", ".join(
-            f"{pool} {_amount(vertex['free'][pool], total)}/{_amount(total, total)}"
+            f"{pool} {format_amount(vertex['free'][pool], total)}/{format_amount(total, total)}"
             for pool, total in vertex["total"].items()
         )
         notes = ", ".join(["drained"] * vertex["drained"] + list(vertex["properties"]))
@@ -67,7 +64,3 @@ def _edges(usage: dict[str, Any]) -> str:
         for (to, used, bandwidth), sources in alike.items()
     ]
     return table(("FROM", "TO", "USED", "BANDWIDTH"), rows) if rows else ""
-
-
-def _amount(amount: float, total: float) -> str:
-    return format_size(amount) if total >= _SURELY_BYTES else f"{amount:.10g}"

@@ -100,6 +100,11 @@ def format_rate(bytes_a_second: float) -> str:
     return _with_prefix(bytes_a_second, binary=binary) + "/s"
 
 
+def format_amount(amount: float, total: float) -> str:
+    """Pools have no unit. A huge one holds bytes, as no machine has millions of anything else."""
+    return format_size(amount) if total >= 2**24 else f"{amount:.10g}"
+
+
 def format_duration(seconds: float) -> str:
     """`250ms`, `4.2s`, or the two largest units: `1h30m`. `parse_duration` reads it back."""
     if math.isinf(seconds):
