@@ -7,7 +7,7 @@ from nestor.api.async_client import AsyncClient, AsyncJob
 from nestor.api.client import Client, Job, connect, start
 from nestor.api.elastic import AsyncTenancy, DeniedError, Holdings, Tenancy
 from nestor.api.kvs_values import Change, Entry, Transaction
-from nestor.api.records import Event, JobStatus, Output
+from nestor.api.records import Event, JobStatus, Output, Purged
 from nestor.api.submitting import PartlySubmittedError
 from nestor.protocol.errors import (
     CompactedError,
@@ -52,6 +52,7 @@ __all__ = [
     "NoInstanceError",
     "Output",
     "PartlySubmittedError",
+    "Purged",
     "RefusedError",
     "StoppedError",
     "StorageError",

@@ -31,6 +31,7 @@ from nestor.protocol.state_dir import StateDir
 from nestor.protocol.states import FAILED, STATES, TIMEOUT, WORST_FIRST
 
 if TYPE_CHECKING:
+    from nestor.api.glance import Glance
     from nestor.api.starting import Supervisor
     from nestor.api.workflow import Workflow
 
@@ -162,6 +163,12 @@ class AsyncClient:
     async def tree(self) -> dict[str, Any]:
         """This instance's path, info, total resources and counts, and the same of its children."""
         return await listing.describe_tree(self._session)
+
+    async def glance(self, limit: int = 100) -> "Glance":
+        """The use of resources and so many jobs of each kind, here and in the running children."""
+        from nestor.api.glance import glance
+
+        return await glance(self._session, limit)
 
     async def wait(self, *jobs: JobRef, timeout: float | None = None) -> list[JobStatus]:
         """Wait until these jobs have ended. Raises TimeoutError, or StoppedError."""

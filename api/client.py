@@ -68,6 +68,7 @@ class Client:
     status = blocking(AsyncClient.status)
     counts = blocking(AsyncClient.counts)
     tree = blocking(AsyncClient.tree)
+    glance = blocking(AsyncClient.glance)
     wait = blocking(AsyncClient.wait)
     wait_all = blocking(AsyncClient.wait_all)
     as_completed = streaming(AsyncClient.as_completed)

@@ -24,7 +24,7 @@ SECTIONS = {
     "Instances": ("start", "resume", "stop", "info"),
     "Submitting": ("submit", "run", "batch", "alloc"),
     "Following": ("status", "wait", "logs", "events"),
-    "Controlling jobs": ("cancel", "signal", "retry", "hold", "release", "update"),
+    "Controlling jobs": ("cancel", "signal", "retry", "hold", "release", "update", "purge"),
     "Changing size": ("grow", "shrink", "join"),
     "Sharing data": ("kvs",),
     "Resources and policies": ("resources", "drain", "undrain", "scheduler", "simulate"),

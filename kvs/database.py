@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nestor.kvs import totals
+from nestor.protocol import spec
 from nestor.protocol.errors import StorageError
 from nestor.protocol.wire import pack, unpack
 
@@ -279,4 +280,6 @@ def set_fact(database: sqlite3.Connection, name: str, value: Any) -> None:
 
 def get_blob(database: sqlite3.Connection, digest: bytes) -> bytes:
     (data,) = database.execute("SELECT data FROM blobs WHERE digest = ?", (digest,)).fetchone()
+    if spec.digest(data) != digest:
+        raise StorageError("a job's record in state.db is damaged; restore a copy")
     return bytes(data)

@@ -81,6 +81,7 @@ REPORTS = [
     "signal CONT 2 --json",
     "cancel 3 --json",
     "retry --all --json",
+    "purge 1 --json",
     "simulate trace.json --json",
 ]
 # The keys of these objects are data.
