@@ -71,7 +71,7 @@ class _Spec(NamedTuple):
 
 class _Planned(NamedTuple):
     spec: _Spec
-    dependencies: tuple[Dependency, ...]  # -1 is the job that was added first, and so on
+    dependencies: list[Dependency]  # -1 is the job that was added first, and so on
     key: str | None
     step: Step
 
@@ -85,6 +85,7 @@ class _Planner:
         self._key_prefix = f"{defaults.pop('key')}/" if "key" in defaults else None
         self._defaults = defaults
         self._jobs = jobs
+        self._names = list(jobs)
         self._positions = {name: position for position, name in enumerate(jobs)}
         self._message = Message()
         self._specs: dict[bytes, _Spec] = {}
@@ -131,7 +132,12 @@ class _Planner:
                 seconds = values.to_seconds(options["estimate"])
         key = options.get("key", self._key_prefix and self._key_prefix + name)
         step = Step(name, seconds and seconds * spec.rounds, after)
-        return _Planned(spec, dependencies, key, step)
+        return _Planned(spec, sorted(dependencies, key=self._by_name), key, step)
+
+    def _by_name(self, dependency: Dependency) -> tuple[str, str, int]:
+        """One order however they were listed, or a replay would take the job for a new one."""
+        kind, job, index = dependency
+        return self._names[-job - 1] if job < 0 else str(job), kind, -1 if index is None else index
 
     def _spec(self, options: Mapping[str, Any], program: bytes) -> _Spec:
         request = {name: value for name, value in options.items() if name not in _BESIDE_THE_SPEC}
@@ -155,7 +161,8 @@ class _Planner:
             return parse_id(f"0{elements}")._replace(job=-self._positions[name] - 1)
         if name.isdecimal():
             return parse_id(word)
-        meant = get_close_matches(word, self._positions, n=1)
+        names = {name.lower(): name for name in self._names}
+        meant = [names[each] for each in get_close_matches(word.lower(), names, n=1)]
         cure = f"did you mean {meant[0]:.60}?" if meant else "name one of its jobs, or give an id"
         raise RefusedError(f"the workflow has no job {word!r:.60} to depend on; {cure}")
 

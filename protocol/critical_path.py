@@ -40,7 +40,8 @@ def paths(steps: Sequence[Step]) -> list[Path]:
     seconds, jobs = own.copy(), [1] * len(steps)
     for later in reversed(_prerequisites_first(steps)):
         for earlier, for_end in steps[later].after.items():
-            seconds[earlier] = max(seconds[earlier], seconds[later] + own[earlier] * for_end)
+            lead = own[earlier] if for_end else 0
+            seconds[earlier] = max(seconds[earlier], lead + seconds[later])
             jobs[earlier] = max(jobs[earlier], jobs[later] + 1)
     return list(map(Path, seconds, jobs))
 

@@ -82,6 +82,8 @@ def test_a_refused_workflow_leaves_nothing(client):
     for options, message in [
         ({"dependency": "last"}, "last -> last"),
         ({"dependency": "frist"}, "job last: .* no job 'frist' to depend on; did you mean first"),
+        ({"dependency": "FIRST"}, "did you mean first"),
+        ({"dependency": ""}, "no job '' to depend on"),
         ({"dependency": "later:first"}, "job last: 'later:first' is not a dependency"),
         ({"dependency": "first_2"}, "job last: first has no element 2"),
         ({"dependency": "aftercorr:first", "array": 2}, "job last: aftercorr:first needs two"),
@@ -157,12 +159,12 @@ def test_a_continued_instance_runs_only_what_changed_and_what_follows_it(tmp_pat
             jobs = client.submit_workflow(flow)
         return {name for name, each in jobs.items() if not each.existed}
 
-    assert run(flow_of(a=None, b="a", c="b", x="a")) == {"a", "b", "c", "x"}
-    edited = flow_of(new=None, x="a", c="b", a=None)
+    assert run(flow_of(a=None, b="a", c="b", x="a", y="a,x")) == set("abcxy")
+    edited = flow_of(new=None, y="x,a", x="a", c="b", a=None)
     edited.add("b", note("b2"), dependency="a")
     assert run(edited) == {"new", "b", "c"}
     assert run(edited) == set()
-    assert noted() == ["a", "b", "c", "x", "b2", "new", "c"]
+    assert noted() == ["a", "b", "x", "c", "y", "b2", "new", "c"]
 
 
 @pytest.mark.parametrize(("seed", "cores"), [(1, 1), (2, 2)])

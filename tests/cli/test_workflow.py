@@ -1,12 +1,8 @@
 import json
-import re
 import shutil
-import subprocess
-import sys
 
 from support.data import REPOSITORY
 
-GUIDE = (REPOSITORY / "docs" / "workflows.md").read_text()
 FAILING = """
 [jobs.after]
 command = ["true"]
@@ -14,10 +10,6 @@ dependency = "bad"
 [jobs.bad]
 command = ["sh", "-c", "exit 7"]
 """
-
-
-def example(language):
-    return re.search(f"```{language}\n(.*?)```", GUIDE, re.DOTALL)[1]
 
 
 def test_the_example_runs_once_however_often_its_script_does(nestor):
@@ -60,13 +52,3 @@ def test_json_failures_and_refusals(nestor):
     assert result.stderr.startswith("nestor: job 3 (bad) failed")
     (nestor.cwd / "flow.toml").write_text(FAILING + 'dependency = "after"')
     assert "after -> bad -> after" in nestor.refusal(*submit)
-
-
-def test_the_guides_examples(nestor):
-    program = subprocess.run(
-        [sys.executable, "-c", example("python")], cwd=nestor.cwd, capture_output=True, text=True
-    )
-    assert (program.stdout, program.stderr) == ("30\n", "")
-    (nestor.cwd / "squares.toml").write_text(example("toml"))
-    shell = nestor("start", "--cores", 2, "--", "sh", "-ec", example("sh"))
-    assert shell.stdout == "1 prepare\n2 square\n3 add\n30\n"

@@ -1,3 +1,4 @@
+import math
 import random
 from functools import cache
 
@@ -35,7 +36,7 @@ def test_any_graph_is_ranked_by_its_longest_paths_with_prerequisites_first(seed)
     steps = [None] * 30
     for count, position in enumerate(hidden):
         earlier = rng.sample(hidden[:count], min(count, rng.randrange(4)))
-        seconds = rng.choice([0, 0, 1, 2, 7, 1e18])
+        seconds = rng.choice([0, 0, 1, 2, 7, 1e18, math.inf])
         steps[position] = Step("", seconds, {each: rng.random() < 0.8 for each in earlier})
 
     @cache
