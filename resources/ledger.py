@@ -233,17 +233,20 @@ class Ledger:
             }
             for name, vertex in graph.vertices.items()
         ]
-        edges = [
-            {"from": a, "to": b, "bandwidth": bandwidth, "used": self._used(Account(a, target=b))}
-            for a, b, bandwidth in graph.edges
-        ]
-        return {
-            "nodes": list(self.index.names),
-            "total": dict(self.index.totals),
-            "free": self.free_totals(),
-            "vertices": vertices,
-            "edges": edges,
+        return {"nodes": list(self.index.names), **self.load(), "vertices": vertices}
+
+    def load(self) -> dict[str, Any]:
+        """The part of `usage` that is quick to tell even of a large machine."""
+        index = self.index
+        amounts = zip(index.accounts, index.capacities, self.free.amounts, strict=True)
+        used = {
+            (a, b): capacity - free for (a, _, b), capacity, free in amounts if capacity != free
         }
+        edges = [
+            {"from": a, "to": b, "bandwidth": bandwidth, "used": used.get((a, b), 0)}
+            for a, b, bandwidth in index.graph.edges
+        ]
+        return {"total": dict(index.totals), "free": self.free_totals(), "edges": edges}
 
     def _free_on(self, vertex: str, pool: str) -> float:
         index, free = self.index, self.free

@@ -311,6 +311,9 @@ class Dispatcher:
     def usage(self) -> dict[str, Any]:
         return self._ledger.usage()
 
+    def load(self) -> dict[str, Any]:
+        return self._ledger.load()
+
     @property
     def horizon(self) -> float | None:
         """When the instance ends. No job starts whose time limit would pass it."""

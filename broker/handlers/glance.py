@@ -19,7 +19,7 @@ async def glance(call: Call, limit: int) -> dict[str, Any]:
     now = leader.now()
     for record in seen["running"] + seen["queue"]:
         _bring_up_to_date(state, record)
-    usage = recorded.summarize_usage(state.dispatcher.usage(), limit)
+    usage = recorded.summarize_usage(state.dispatcher.load(), limit)
     return {"at": now, "info": leader.lifecycle.info(), **usage, **seen}
 
 
