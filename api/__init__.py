@@ -1,6 +1,5 @@
 """The Python interface to an instance. docs/python.md is its guide."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from nestor.api.async_client import AsyncClient, AsyncJob
@@ -70,4 +69,6 @@ if not TYPE_CHECKING:  # or type checkers would accept any name
     def __getattr__(name: str) -> object:
         if name not in _MODULES_OF_LAZY_NAMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from importlib import import_module
+
         return getattr(import_module(_MODULES_OF_LAZY_NAMES[name]), name)
