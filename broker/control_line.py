@@ -44,6 +44,7 @@ class Finished(NamedTuple):
 
 class Failed(NamedTuple):
     message: str
+    lacks_room: bool  # on the disk, so that a later leader may do better
 
 
 Message = Begin | CommandEnded | Stop | PassSignal | Ready | Notice | Finished | Failed

@@ -49,7 +49,15 @@ class Follower:
         self._active_at = time.monotonic()
         self._token = os.urandom(6).hex()
         self._socket_path = str(runtime_dir / "socket")
-        self._node = Node(name, settings, runtime_dir, self._socket_path, self._token, self._report)
+        self._node = Node(
+            name,
+            settings,
+            runtime_dir,
+            self._socket_path,
+            self._token,
+            self._report,
+            owns_runtime_dir=True,
+        )
         self._clients = LocalClients()
         self._store = StoreRelay(self._clients.on_request, self._clients.on_close)
         self._finder = LeaderFinder(settings)
@@ -57,6 +65,7 @@ class Follower:
         self._wake = asyncio.Event()
         self._pauses = pauses()
         self._leaving = self._dismissed = self._said_name_is_taken = False
+        self._has_lost_contact = False
         self._leave_by = math.inf
         self._failure: BaseException | None = None
 
@@ -136,6 +145,8 @@ class Follower:
 
     def on_session_begun(self) -> None:
         assert self._uplink
+        if self._has_lost_contact:
+            self._node.log.note("contact-regained", "with the leader")
         if self._leaving:
             self._uplink.send(Kind.LEAVING)
         self._report(self._node.census())
@@ -143,6 +154,8 @@ class Follower:
         self._store.begin_session(self._uplink.ask)
 
     def on_session_ended(self) -> None:
+        self._has_lost_contact = True
+        self._node.log.note("contact-lost", "with the leader")
         self._clients.end_session()
         self._store.end_session()
         self._pauses = pauses()

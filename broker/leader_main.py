@@ -17,7 +17,7 @@ from typing import Any
 
 import uvloop
 
-from nestor.broker import bootstrap, command, control_line, fan_out
+from nestor.broker import bootstrap, command, control_line, fan_out, full_disk
 from nestor.broker.control_line import CODEC, Begin, Message
 from nestor.broker.core import starting, tenant
 from nestor.broker.core.state import Blueprint, State
@@ -59,8 +59,11 @@ async def lead(listener: socket.socket) -> None:
     try:
         async with asyncio.TaskGroup() as tasks:
             last_word: Message = await _run(begin, listener, messages, tell, tasks)
-    except* NestorError as errors:
-        last_word = control_line.Failed(str(errors.exceptions[0]))
+    except* (NestorError, OSError) as errors:
+        error = errors.exceptions[0]
+        last_word = control_line.Failed(str(error), lacks_room := full_disk.is_cause_of(error))
+        if not (lacks_room or isinstance(error, NestorError)):
+            raise
     if os.getppid() == supervisor_pid:
         tell(last_word)
     else:

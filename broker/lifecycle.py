@@ -73,7 +73,8 @@ class Lifecycle:
         if state.stopping:
             control.stop(state, "the instance was stopped")
         self.save_description()
-        await leader.commit()
+        with contextlib.suppress(StorageError):  # it is open, and paused until there is room
+            await leader.commit()
 
     async def _wait(self, condition: Callable[[], object], seconds: float) -> bool:
         with contextlib.suppress(TimeoutError):

@@ -28,6 +28,7 @@ from nestor.protocol.wire import FrameReader, frame, pack
 
 OUTPUT_SYNC_SECONDS = 0.5
 RESTART_PAUSE_SECONDS = 0.1
+OVERDUE_LEASES = 0.1  # for a launcher to end its tasks: well within what the leader allows
 
 
 @dataclass(slots=True)
@@ -74,6 +75,8 @@ class Node:
         self._questions: set[int] = set()
         self._definitions: list[Order] = []  # which a new launcher needs too
         self._lease: orders.Lease | None = None
+        self._lease_timer: asyncio.TimerHandle | None = None
+        self._overdue_seconds = OVERDUE_LEASES * settings.lease_seconds
         self._unsynced_segments: set[str] = set()
         self._output_written = asyncio.Event()
         self._reads: asyncio.Queue[orders.ReadOutput] = asyncio.Queue()
@@ -115,6 +118,10 @@ class Node:
         self._send([self._lease])
         self.log.clock_offset = clock_offset
         self.log.append()
+        if self._lease_timer:
+            self._lease_timer.cancel()
+        loop = asyncio.get_running_loop()
+        self._lease_timer = loop.call_later(until - time.monotonic(), self._on_lease_over)
 
     def interrupt(self) -> None:
         self.log.note("broker-leaving", "it was signalled, or its time here is over")
@@ -146,6 +153,15 @@ class Node:
             passed_on.append(order)
         if passed_on:
             self._send(passed_on)
+
+    def _on_lease_over(self) -> None:
+        loop = asyncio.get_running_loop()
+        loop.call_later(self._overdue_seconds, self._enforce_lease, list(self._held))
+
+    def _enforce_lease(self, attempts: list[int]) -> None:
+        """A launcher that hangs, say on a file system that was cut off too, ends no task."""
+        if any(not held.ended for held in filter(None, map(self._held.get, attempts))):
+            self._process.kill()
 
     def _note(self, order: Order) -> None:
         match order:

@@ -4,6 +4,7 @@ It also holds the listening socket, so that clients queue rather than fail while
 """
 
 import contextlib
+import operator
 import os
 import select
 import shutil
@@ -14,8 +15,9 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 
-from nestor.broker import bootstrap, control_line, ownership
+from nestor.broker import bootstrap, control_line, full_disk, ownership
 from nestor.broker.command import Command
 from nestor.broker.control_line import CODEC, Message
 from nestor.broker.processes import become_subreaper, describe_exit, die_with_parent, kill_adopted
@@ -47,18 +49,20 @@ def supervise(
     if served_as_follower is not None:
         return served_as_follower
     state_dir = StateDir(settings.state_dir)
+    save = operator.call if settings.parent_job is None else full_disk.outlast
     with contextlib.ExitStack() as cleanup:
         try:
-            prepare_state_dir(state_dir, settings)
+            save(partial(prepare_state_dir, state_dir, settings))
             settings = settle_settings(state_dir, settings)
             runtime_dir = make_runtime_dir()
             cleanup.callback(shutil.rmtree, runtime_dir, ignore_errors=True)
             listener = cleanup.enter_context(socket.socket(socket.AF_UNIX))
             listener.bind(str(runtime_dir / "socket"))
             listener.listen(socket.SOMAXCONN)
-            supervisor = Supervisor(settings, listener, on_ready, tether)
+            supervisor = save(partial(Supervisor, settings, listener, on_ready, tether))
             cleanup.callback(give_up, state_dir, supervisor.claim.number)
-            write_private(state_dir.settings, pack_settings(settings._replace(command=())))
+            packed = pack_settings(settings._replace(command=()))
+            save(partial(write_private, state_dir.settings, packed))
         except OSError as error:
             where = error.filename or state_dir.path
             raise NestorError(f"cannot use {where}: {error.strerror}") from None
@@ -87,7 +91,7 @@ class Supervisor:
         self._site_launchers: list[subprocess.Popen[bytes]] = []
         self._told: list[Message] = []  # what a restarted leader must hear again
         self._deaths: deque[float] = deque(maxlen=MAX_RESTARTS)
-        self._ready = False
+        self._ready = self._lacks_room = False
         self._log = BrokerLog(self._state_dir.logs / LEADER_LOG, self._plan.node)
         self._last_word: control_line.Finished | control_line.Failed | None = None
 
@@ -239,16 +243,41 @@ class Supervisor:
             self._replace_leader()
         for payload in self._frames.feed(data):
             for message in CODEC.unpack(payload):
-                if isinstance(message, control_line.Finished | control_line.Failed):
+                if isinstance(message, control_line.Failed) and self._may_wait_for_room(message):
+                    self._await_room(message)
+                elif isinstance(message, control_line.Finished | control_line.Failed):
                     self._last_word = message
                 elif isinstance(message, control_line.Notice):
                     _say(message.message)
-                elif isinstance(message, control_line.Ready) and not self._ready:
-                    self._ready = True
-                    if message.command:
-                        output = self._command_output.inlet if self._command_output else None
-                        self._command.start(message.command, message.cwd, output)
-                    self._on_ready(self._state_dir.uri())
+                elif isinstance(message, control_line.Ready):
+                    self._hear_ready(message)
+
+    def _hear_ready(self, message: control_line.Ready) -> None:
+        self._lacks_room = False
+        if not self._ready:
+            self._ready = True
+            if message.command:
+                output = self._command_output.inlet if self._command_output else None
+                self._command.start(message.command, message.cwd, output)
+            self._on_ready(self._state_dir.uri())
+
+    def _may_wait_for_room(self, failure: control_line.Failed) -> bool:
+        return failure.lacks_room and (self._ready or self._settings.parent_job is not None)
+
+    def _await_room(self, failure: control_line.Failed) -> None:
+        """A leader could not start on a full disk. Try another in a while."""
+        if any(isinstance(message, control_line.Stop) for message in self._told):
+            message = f"{failure.message}, then resume"
+            self._last_word = control_line.Finished(WORK_LEFT, message, command_may_finish=False)
+            return
+        if not self._lacks_room:
+            self._lacks_room = True
+            _say(f"paused: {failure.message}")
+        self._line.close()
+        self._leader.wait()
+        self._leader_output.finish()
+        time.sleep(full_disk.RETRY_SECONDS)
+        self._start_leader(is_restart=self._ready)
 
     def _replace_leader(self) -> None:
         self._line.close()

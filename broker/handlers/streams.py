@@ -5,6 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 from nestor.broker.handlers.call import Call
+from nestor.broker.handlers.committing import commit_patiently
 from nestor.kvs.segments import read_pages
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.hostlist import match_hosts
@@ -13,16 +14,22 @@ from nestor.protocol.orders import Execute, Input, ReadOutput
 
 
 async def stdin(call: Call, job: str, data: bytes) -> bool:
-    """Whether the task may want more."""
+    """Whether the task may want more. A piece arrives once, whatever breaks on its way."""
     leader = call.leader
     target = leader.state.jobs.get(parse_id(job).job)
     if target is None:
         return False
     await leader.until(lambda: target.ended or target.progress.running)
     attempt = target.progress.attempts.get(0)
-    if attempt is None:
+    if attempt is None or not target.template.spec.attached or target.template.spec.input:
         return False
-    return bool(await leader.ask(attempt.nodes[0], lambda id: Input(id, attempt.id, data)))
+    if attempt.id in leader.state.changes.attempts or not leader.journal.idle:
+        await commit_patiently(leader)  # or the next leader could start it over, on half its input
+    node, piece = attempt.nodes[0], (call.request.client, call.request.id)
+    wants_more = None
+    while wants_more is None and node in attempt.open:
+        wants_more = await leader.ask(node, lambda id: Input(id, attempt.id, data, piece))
+    return bool(wants_more)
 
 
 async def execute(call: Call, attempt: int, node: str, argv: list[bytes]) -> int:

@@ -78,11 +78,13 @@ class Feed:
         self._outlet: Outlet | None = Outlet(poller, writing, self._answer)
         self._report = report
         self._questions: list[int] = []
+        self._last_piece: tuple[bytes, int] | None = None
 
     def write(self, order: Input) -> None:
         self._questions.append(order.question)
+        is_repeat, self._last_piece = order.piece == self._last_piece, order.piece
         if self._outlet and order.data:
-            self._outlet.write(order.data)
+            self._outlet.write(b"" if is_repeat else order.data)
         else:
             self.close()
 

@@ -63,6 +63,31 @@ def test_starting_on_a_full_disk_is_refused(on_small_disk):
     nestor("start", "--state-dir", "disk/state", "nestor", "run", "true")
 
 
+def test_a_leader_that_is_restarted_on_a_full_disk_waits_for_room(on_small_disk, gate):
+    nestor, disk = on_small_disk
+    start = nestor.spawn("start", "--state-dir", "disk/state", "nestor", "submit", *gate.command)
+    start.stdout.readline()
+    leader = nestor.json("--uri", "disk/state", "info")["pid"]
+    fill(disk)
+    os.kill(leader, signal.SIGKILL)
+    assert re.search("paused.*(full|space)", start.stderr.readline())
+    gate.open()
+    (disk / "ballast").unlink()
+    assert start.wait() == 0
+
+
+def test_a_child_that_starts_on_a_full_disk_waits_for_room(on_small_disk):
+    nestor, disk = on_small_disk
+    nestor.start()
+    Path(nestor.json("info")["state_dir"], "children").symlink_to(nestor.cwd / "disk")
+    fill(disk)
+    job = nestor("batch", "nestor", "run", "true").stdout.strip()
+    wait_until((disk / job / "owner").exists)
+    wait_until(lambda: list((disk / job / "owner").iterdir()))  # it has tried to write
+    (disk / "ballast").unlink()
+    nestor("wait", job)
+
+
 def test_output_that_fills_the_disk_is_cut_and_says_so(on_small_disk, monkeypatch):
     nestor, disk = on_small_disk
     (disk / "ballast").write_bytes(bytes(2**20))

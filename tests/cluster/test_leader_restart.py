@@ -58,6 +58,20 @@ def test_a_bound_job_that_went_with_the_leaders_node_does_not_start_over(client,
     assert len(witness.starts()) == 3
 
 
+def test_input_arrives_once_across_restarts(nestor, client, gate, tmp_path):
+    data = os.urandom(2**21)
+    (tmp_path / "in").write_bytes(data)
+    script = f"head -c 1000 >out; {gate.script}; cat >>out"
+    with open(tmp_path / "in") as source:
+        run = nestor.spawn("run", "sh", "-c", script, stdin=source)
+    wait_until(lambda: (tmp_path / "out").exists() and (tmp_path / "out").stat().st_size)
+    for _ in range(2):  # each time, a piece has reached the node and is not yet answered
+        restart_leader(client)
+    gate.open()
+    assert run.wait() == 0
+    assert (tmp_path / "out").read_bytes() == data
+
+
 def test_resume_cancels_what_was_bound(nestor, client, gate):
     job = client.run(gate.command, nodes=3).id  # pending, as a node is drained
     info = client.info()

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -72,6 +73,35 @@ def test_a_paused_broker_loses_its_task_before_it_reruns_and_then_takes_new_work
     gate.open()
     status = by_node["node1"].wait()
     assert (status.state, status.nodes, status.attempts) == ("completed", ["node0"], 2)
+
+
+def test_a_killed_follower_leaves_no_directory_of_its_own_or_of_a_childs(start):
+    client = start(2, lease="3s")
+    script = ["sh", "-c", "[ $NESTOR_NODE = node0 ] || echo $NESTOR_URI"]
+
+    def directory_on_node1(instance):
+        (job := instance.submit(script, nodes=2)).wait()
+        return Path(parse_uri(job.stdout().decode().strip())[1]).parent
+
+    directories = [directory_on_node1(client)]
+    with client.batch(nodes=2, keep_alive=True).child() as child:
+        directories.append(directory_on_node1(child))
+    assert len(set(filter(Path.exists, directories))) == 2
+    follower("node1").kill()
+    wait_until(lambda: not any(map(Path.exists, directories)))
+
+
+def test_a_launcher_that_hangs_is_killed_when_the_lease_runs_out(start, gate):
+    client, witness = start(2, lease="2s"), Witness(gate)
+    client.submit(witness.command, array=2)
+    task = dict(witness.await_starts(2))["node1"]
+    (launcher,) = follower("node1").children()
+    launcher.suspend()
+    os.kill(leader := client.info()["pid"], signal.SIGSTOP)
+    try:
+        wait_until(lambda: not is_alive(task))
+    finally:
+        os.kill(leader, signal.SIGCONT)
 
 
 def test_a_broker_that_is_told_to_leave_hands_its_work_back_at_once(start, gate):
