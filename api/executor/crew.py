@@ -16,11 +16,12 @@ from nestor.api.session import Session
 from nestor.api.specs import SpecReader
 from nestor.api.submitting import JOBS_A_MESSAGE
 from nestor.api.values import to_argv
-from nestor.protocol.errors import NestorError
+from nestor.protocol.errors import NestorError, RefusedError, StorageError
 from nestor.protocol.spec import unpack_spec
 from nestor.protocol.states import CANCELLED, COMPLETED, FAILED, PENDING
 
 _MAX_FALSE_STARTS = 5
+_RETRY_SECONDS = 1.0
 _LAST_WORDS_BYTES = 4000
 
 
@@ -90,7 +91,7 @@ class Crew:
             return 0
         ready = len(self._started_at)
         wanted = min(ready + waiting_calls, self._most, max(self._fit, ready + self._may_grow))
-        return max(int(wanted) - self.size, 0)
+        return max(min(int(wanted) - self.size, JOBS_A_MESSAGE), 0)
 
     def hire(self, count: int, command: Command, on_end: OnEnd) -> Coroutine[Any, Any, None]:
         """They count from now on. The coroutine lasts as long as any of them."""
@@ -98,12 +99,19 @@ class Crew:
         return self._employ([(0, to_argv(command), self._name, None)] * count, on_end)
 
     async def _employ(self, jobs: list[Any], on_end: OnEnd) -> None:
+        try:
+            accepted = await self._submit(jobs)
+        except (StorageError, RefusedError) as error:
+            # A full disk or a lost node must not cost the calls of the workers that there are.
+            if isinstance(error, RefusedError) and self.size == len(jobs):
+                raise
+            await asyncio.sleep(_RETRY_SECONDS)
+            self.size -= len(jobs)
+            return
+        self._unready |= {job for job, _ in accepted} - self._started_at.keys()
         async with asyncio.TaskGroup() as tasks:
-            for start in range(0, len(jobs), JOBS_A_MESSAGE):
-                for job, _ in await self._submit(jobs[start : start + JOBS_A_MESSAGE]):
-                    if job not in self._started_at:
-                        self._unready.add(job)
-                    tasks.create_task(self._follow(job, on_end))
+            for job, _ in accepted:
+                tasks.create_task(self._follow(job, on_end))
             if self._may_grow:
                 await self._measure()
 
@@ -119,8 +127,11 @@ class Crew:
         return job not in self._ended
 
     async def cancel(self, jobs: Collection[int], state: str | None = None) -> None:
-        if jobs:
-            await self._session.call("cancel", jobs=list(map(str, jobs)), state=state)
+        while jobs:
+            with suppress(StorageError):
+                await self._session.call("cancel", jobs=list(map(str, jobs)), state=state)
+                return
+            await asyncio.sleep(_RETRY_SECONDS)
 
     async def cancel_pending(self) -> None:
         await self.cancel(self._unready, PENDING)

@@ -113,7 +113,7 @@ class Engine:
             self._spawn(self._crew.cancel(self._crew.give_up_unready()))
         elif self._backlog.queue:
             self._wanted_at = time.monotonic()
-            if count := self._crew.lack(len(self._backlog.queue)):
+            while count := self._crew.lack(len(self._backlog.queue)):
                 self._spawn(self._crew.hire(count, self._command, self._on_job_end))
 
     def _send(self, seat: _Seat, message: Message) -> None:

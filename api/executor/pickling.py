@@ -79,8 +79,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 class _MainGlobals:
-    def __reduce__(self) -> tuple[Callable[[], Any], tuple[()]]:
-        return _main_globals, ()
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _main_globals, (sys.modules["__main__"].__package__,)
 
 
 class _ToWorker(_Pickler):
@@ -164,8 +164,8 @@ def _input(number: int) -> Any:
     return _inputs[number]
 
 
-def _main_globals() -> dict[str, Any]:
-    _new_globals.append({"__name__": "__main__"})
+def _main_globals(package: str | None) -> dict[str, Any]:
+    _new_globals.append({"__name__": "__main__", "__package__": package})
     return _new_globals[-1]
 
 
