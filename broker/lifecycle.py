@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import os
 import socket
-import sqlite3
 from collections.abc import Callable
 
 from nestor.broker.control_line import Finished
@@ -13,6 +12,7 @@ from nestor.broker.core.ending import cancel
 from nestor.broker.epoch import Inheritance
 from nestor.broker.leader import Leader
 from nestor.broker.parent_link import ParentLink
+from nestor.kvs.totals import read_totals
 from nestor.protocol.errors import NestorError, StorageError
 from nestor.protocol.hostlist import compress
 from nestor.protocol.states import WORK_LEFT
@@ -132,7 +132,7 @@ class Lifecycle:
     async def _close(self, stopped: bool) -> Finished:
         leader, state = self._leader, self._state
         await self._save()
-        failures = await leader.journal.read(_count_failures)
+        totals = await leader.journal.read(read_totals)
         left = len(state.jobs)
         whole_seconds = (state.dispatcher.horizon or 0) - self.started_at
         self._out_of_time |= not stopped and waiting.needs_more_time(state, whole_seconds)
@@ -143,8 +143,9 @@ class Lifecycle:
             status, message = WORK_LEFT, f"stopped with {what}; {resume}"
         elif self.command.status:
             status, message = self.command.status, None
-        elif failures and not leader.settings.ignore_failures:
-            status, message = 1, f"{_jobs(failures)} failed; see `nestor status --state failed`"
+        elif totals.with_failures and not leader.settings.ignore_failures:
+            cure = "`nestor status --state failed`" + " for any not purged" * bool(totals.purged)
+            status, message = 1, f"{_jobs(totals.with_failures)} failed; see {cure}"
         elif left:
             job = next(iter(state.jobs.values()))
             state.stopping = False
@@ -205,13 +206,6 @@ class Lifecycle:
             "end_time": self.end_time,
             "health": str(failure) if failure else state.plugin_fault,
         }
-
-
-def _count_failures(database: sqlite3.Connection) -> int:
-    (count,) = database.execute(
-        "SELECT count(*) FROM jobs WHERE (failed OR timeout) AND NOT is_worker"
-    ).fetchone()
-    return int(count)
 
 
 def _jobs(count: int) -> str:

@@ -15,7 +15,7 @@ from nestor.protocol.spec import Dependency, JobSpec, unpack_spec
 from nestor.protocol.states import CANCELLED, COMPLETED, FAILED, INTERRUPTED, PENDING, TIMEOUT
 
 CUT_OFF = "its leader ended"
-_BLOCK = 4096  # positions
+_BLOCK, _SMALL_BLOCK = 4096, 64  # positions
 
 
 class Tries(NamedTuple):
@@ -133,12 +133,16 @@ def ended_elements(database: sqlite3.Connection, job: int, start: int = 0) -> di
     first = f"SELECT position, state {final} ORDER BY position LIMIT 1"
     summary = f"SELECT count(*), max(position) + 1, sum(state != ?4) {final} AND position < ?3"
     exceptions = f"SELECT position, state {final} AND position < ?3 AND state IS NOT ?4"
-    high = start
+    high, size = start, _BLOCK
     # Neighbours mostly end alike, so a block is counted, and only what stands out is read.
     while row := database.execute(first, (job, high)).fetchone():
         low, usual = row
-        count, high, odd = database.execute(summary, (job, low, low + _BLOCK, usual)).fetchone()
+        count, high, odd = database.execute(summary, (job, low, low + size, usual)).fetchone()
         has_gaps = count < high - low
+        if has_gaps and size > _SMALL_BLOCK:  # all of such a block is read, so close in on the gap
+            high, size = low, size // 8
+            continue
+        size = size if has_gaps else min(2 * size, _BLOCK)
         rest = IdSet() if has_gaps else IdSet([(low, high)])
         if has_gaps or odd:
             block = (job, low, high, None if has_gaps else usual)

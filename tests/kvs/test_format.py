@@ -79,7 +79,8 @@ def test_the_totals_follow_every_change(tmp_path):
 
 @pytest.mark.parametrize("share_of_odd", [0, 0.02, 0.7])
 def test_ended_elements_are_found_across_blocks_and_gaps(tmp_path, monkeypatch, share_of_odd):
-    monkeypatch.setattr(stored_jobs, "_BLOCK", 16)
+    monkeypatch.setattr(stored_jobs, "_BLOCK", 64)
+    monkeypatch.setattr(stored_jobs, "_SMALL_BLOCK", 8)
     choose = random.Random(2)
     odd = [None, "running", *WORST_FIRST]
     states = [
