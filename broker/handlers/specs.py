@@ -59,4 +59,6 @@ def check_fit(state: State, spec: JobSpec) -> None:
         whole = state.blueprint([member.vertex for member in state.members.values()])
         reason = state.dispatcher.refusal(spec.shape, whole)
     if reason and not fits_at_maximum(state, spec.shape):
+        if settings.parent_job is not None:
+            reason += "; a child has only what its job asked for, and `nestor grow` adds to that"
         raise RefusedError(f"the job can never run here: {reason}")

@@ -65,7 +65,7 @@ def test_pools_bandwidth_and_time_are_bounded_and_travel_up_two_levels(emulate):
     middle = root.batch(keep_alive=True, time_limit="1h", resources={"licence": 1}).child()
     leaf = middle.batch(keep_alive=True, time_limit="30m").child()
     needs = {"tasks": 2, "resources": {"licence": 2}, "io": "60MB/s"}
-    with pytest.raises(RefusedError, match="never run here"):
+    with pytest.raises(RefusedError, match=r"never run here.*a child has only"):
         leaf.submit(["true"], **needs)
 
     leaf.grow(resources={"licence": 2})
