@@ -3,15 +3,17 @@
 Each broker leaves by itself when its time is up, as no launcher passes every signal on.
 """
 
+import json
 import os
 import signal
 import socket
 import subprocess
 import sys
 import time
+from collections import defaultdict
 
 from nestor.broker.processes import die_with_parent
-from nestor.broker.sites import Site, detect, limit_node, ssh_site
+from nestor.broker.sites import Host, Site, detect, limit_node, ssh_site
 from nestor.protocol.errors import NestorError, NoInstanceError, RefusedError
 from nestor.protocol.hostlist import compress, expand
 from nestor.protocol.settings import Settings, pack_settings, unpack_settings
@@ -19,12 +21,13 @@ from nestor.protocol.state_dir import StateDir
 from nestor.resources.graph import Vertex
 
 MAX_STOP_BEFORE_SECONDS = 30.0  # by default; a tenth of the time if that is less
+_SHARE = "NESTOR_JOINED_SHARE"  # most systems describe an allocation only on its first host
 
 
 def join_instance(own: Settings, name: str | None, idle_seconds: float | None) -> None:
     """Lend nodes to the root in `own.state_dir`, and return once they have all left."""
     allocation = detect()
-    site = ssh_site(list(own.hosts)) if own.hosts else allocation
+    site = ssh_site(list(own.hosts), tethered=True) if own.hosts else allocation
     if name is not None and (site or expand(name) != [name]):
         raise RefusedError("--name is one plain name, for a machine outside any allocation")
     if site and site.step_id is not None:
@@ -48,9 +51,7 @@ def join_instance(own: Settings, name: str | None, idle_seconds: float | None) -
 
 def limit_to_share(vertex: Vertex) -> Vertex:
     """A joining broker's node, cut down to what its own allocation has of it."""
-    site = detect()
-    host = site.own_host(vertex.name) if site else None
-    return limit_node(vertex, host) if host else vertex
+    return limit_node(vertex, Host(vertex.name, *json.loads(os.environ.get(_SHARE, "[]"))))
 
 
 def _find_root(state_dir: StateDir) -> tuple[Settings, list[str]]:
@@ -85,11 +86,20 @@ def _commands(
     if site is None:
         return [[*argv, *nodes]], dict(os.environ)
     own = site.own_host(socket.gethostname())
-    local = [[*argv, own.name]] if own and own.name in nodes else []
-    others = [host for host in site.hosts if host.name in nodes and host != own]
+    hosts_by_share = defaultdict(list)
+    for host in site.hosts:
+        if host.name in nodes:
+            hosts_by_share[json.dumps(host[1:], separators=(",", ":"))].append(host)
+    commands = []
+    for share, hosts in hosts_by_share.items():
+        broker = ["/usr/bin/env", f"{_SHARE}={share}", *argv]
+        if own and own in hosts:
+            hosts.remove(own)
+            commands.append([*broker, own.name])
+        commands += site.launch_commands(hosts, [*broker, "{host}"])
     # With this, srun hands a single SIGINT to the brokers. SIGTERM would make it kill them.
     environment = site.launch_environment(os.environ) | {"SLURM_DISABLE_STATUS": "1"}
-    return local + site.launch_commands(others, [*argv, "{host}"]), environment
+    return commands, environment
 
 
 def _run(commands: list[list[str]], environment: dict[str, str]) -> None:
@@ -108,7 +118,7 @@ def _run(commands: list[list[str]], environment: dict[str, str]) -> None:
             launcher = subprocess.Popen(
                 command,
                 env=environment,
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,  # held open, for the tether of ssh
                 start_new_session=True,
                 preexec_fn=die_with_parent,
             )

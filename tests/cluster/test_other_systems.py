@@ -64,6 +64,16 @@ def test_one_instance_spans_the_allocation(nestor, system):
     assert sorted(result.stdout.split()) == sorted([OWN, "far", "far", "far"])
 
 
+@pytest.mark.parametrize("system", ["Torque", "Grid Engine"])
+def test_a_node_that_joins_offers_only_its_share(nestor, system, wait_until):
+    root = nestor.start("--listen", "--interface", "lo", "--cores", 1)
+    guest = nestor.spawn("join", root, env=allocation(nestor.cwd, *SYSTEMS[system]))
+    wait_until(lambda: "far" in nestor.json("info")["nodes"])
+    assert nestor.json("resources")["total"]["core"] == 1 + 3
+    nestor("stop")
+    assert guest.wait() == 0
+
+
 def test_a_launcher_that_fails_is_quoted_and_the_command_never_runs(nestor):
     env = allocation(nestor.cwd, SYSTEMS["LSF"][0], {"blaunch": "echo far is down >&2; exit 1"})
     assert "far is down" in nestor.refusal(

@@ -47,3 +47,19 @@ def test_a_second_allocation_joins_and_leaves_cleanly(tmp_path):
     nestor stop
     """
     assert run(script, tmp_path) == ["node1", "node2", "node3", "refused", "2"]
+
+
+def test_hosts_that_joined_over_ssh_leave_when_join_is_told_to(tmp_path):
+    script = """
+    env -u NESTOR_URI nestor start --detach --listen --cores 1 --state-dir state >/dev/null
+    nestor join --hosts 'node[1-2]' state &
+    await '[ $(nestor events | grep -c node-joined) = 2 ]'
+    nestor run -N3 hostname | sort
+    kill $!
+    await '[ $(nestor events | grep -c "node-l") = 2 ]'
+    nestor events | grep -c node-left
+    nestor stop
+    await '! pgrep -f nestor[.]broker >/dev/null'
+    """
+    result = run_on_cluster(PRELUDE + script, tmp_path, nodes=2, slurm=False, ssh=True)
+    assert result.stdout.split() == ["login", "node1", "node2", "2"]
