@@ -25,7 +25,9 @@ def parse_indexes(text: str) -> Ranges:
     for part in text.split(","):
         match = _RANGE.fullmatch(part.strip())
         if not match:
-            raise RefusedError(f"{text!r} is not a range of indexes; write 1-100, 1-100:5 or 1,5,9")
+            raise RefusedError(
+                f"{text!r:.60} is not a range of indexes; write 1-100, 1-100:5 or 1,5,9"
+            )
         first, last, step = match.groups()
         ranges.append((int(first), int(last or first), int(step or 1)))
     return tuple(sorted(ranges))

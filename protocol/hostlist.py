@@ -13,30 +13,18 @@ from nestor.protocol.errors import RefusedError
 
 _NAME_CHARACTERS = 255
 
+_Bracket = list[tuple[range, int]]  # its ranges, each with the width that its numbers are padded to
+
 
 def expand(text: str) -> list[str]:
     """The names in a hostlist. Commas or white space separate its entries."""
-    entry_pattern = r"(?:[^\[\],\s]|\[[^\[\]]*\])++"
-    if stray := re.search(r"[\[\]]", re.sub(entry_pattern, "", text)):
-        raise _refusal(text, f"a {stray[0]!r} has no partner")
-    entries = []
-    total = 0
-    for entry in re.findall(entry_pattern, text):
-        pieces = re.split(r"\[(.*?)\]", entry, flags=re.DOTALL)
-        literals, brackets = pieces[::2], [_ranges(text, body) for body in pieces[1::2]]
-        count, length = 1, sum(map(len, literals))
-        for ranges in brackets:
-            count *= sum(len(numbers) for numbers, _ in ranges)
-            length += max(width for _, width in ranges)
-            if count > limits.HOSTLIST_NAMES:
-                break
-        total += count
-        if total > limits.HOSTLIST_NAMES:
-            raise _refusal(text, f"it has more than {limits.HOSTLIST_NAMES:,} names")
-        if length > _NAME_CHARACTERS or not all(map(str.isprintable, literals)):
-            raise _refusal(text, "a name is too long or not printable")
-        entries.append((literals, brackets))
+    entries, _ = _parse(text)
     return [name for literals, brackets in entries for name in _names(literals, brackets)]
+
+
+def count_names(text: str) -> int:
+    """How many names `expand` would give, without making them."""
+    return _parse(text)[1]
 
 
 def compress(names: Iterable[str]) -> str:
@@ -62,6 +50,30 @@ def match_hosts(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
     return matches
 
 
+def _parse(text: str) -> tuple[list[tuple[list[str], list[_Bracket]]], int]:
+    entry_pattern = r"(?:[^\[\],\s]|\[[^\[\]]*\])++"
+    if stray := re.search(r"[\[\]]", re.sub(entry_pattern, "", text)):
+        raise _refusal(text, f"a {stray[0]!r} has no partner")
+    entries = []
+    total = 0
+    for entry in re.findall(entry_pattern, text):
+        pieces = re.split(r"\[(.*?)\]", entry, flags=re.DOTALL)
+        literals, brackets = pieces[::2], [_ranges(text, body) for body in pieces[1::2]]
+        count, length = 1, sum(map(len, literals))
+        for ranges in brackets:
+            count *= sum(len(numbers) for numbers, _ in ranges)
+            length += max(max(width, len(str(numbers[-1]))) for numbers, width in ranges)
+            if count > limits.HOSTLIST_NAMES:
+                break
+        total += count
+        if total > limits.HOSTLIST_NAMES:
+            raise _refusal(text, f"it has more than {limits.HOSTLIST_NAMES:,} names")
+        if length > _NAME_CHARACTERS or not all(map(str.isprintable, literals)):
+            raise _refusal(text, "a name is too long or not printable")
+        entries.append((literals, brackets))
+    return entries, total
+
+
 def _short_name(name: str) -> str:
     is_address = name.replace(".", "").isdigit()
     return name if is_address else name.partition(".")[0].lower()
@@ -71,9 +83,8 @@ def _refusal(text: str, cause: str) -> RefusedError:
     return RefusedError(f"bad hostlist {text!r:.80}: {cause}; write one like a,node[01-16,20]")
 
 
-def _ranges(text: str, body: str) -> list[tuple[range, int]]:
-    """The ranges between two brackets, each with the width that its numbers are padded to."""
-    ranges: list[tuple[range, int]] = []
+def _ranges(text: str, body: str) -> _Bracket:
+    ranges: _Bracket = []
     padding = 0
     for part in body.split(","):
         bounds = re.fullmatch(r"([0-9]{1,18})(?:-([0-9]{1,18}))?", part.strip())
@@ -88,7 +99,7 @@ def _ranges(text: str, body: str) -> list[tuple[range, int]]:
     return ranges
 
 
-def _names(literals: list[str], brackets: list[list[tuple[range, int]]]) -> Iterable[str]:
+def _names(literals: list[str], brackets: list[_Bracket]) -> Iterable[str]:
     choices = [
         [f"{number:0{width}}{literal}" for numbers, width in ranges for number in numbers]
         for ranges, literal in zip(brackets, literals[1:], strict=True)

@@ -25,7 +25,7 @@ class JobId(NamedTuple):
 def parse_id(text: str) -> JobId:
     match = _ID.fullmatch(text)
     if not match:
-        raise RefusedError(f"{text!r} is not a job id; ids look like 12, 12_7 or 12/3")
+        raise RefusedError(f"{text!r:.60} is not a job id; ids look like 12, 12_7 or 12/3")
     job, index, indexes = match.groups()
     return JobId(int(job), int(index) if index else None, parse_indexes(indexes) if indexes else ())
 

@@ -1,5 +1,6 @@
 """Opens the files that users name, so that every reader refuses in the same words."""
 
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,8 @@ from nestor.protocol import limits
 from nestor.protocol.errors import RefusedError
 
 FilePath = str | os.PathLike[str]
+
+_PIECE_BYTES = 2**20
 
 
 @contextmanager
@@ -22,15 +25,18 @@ def naming(place: object) -> Iterator[None]:
 
 def read_bytes(path: FilePath | int, limit_bytes: int = limits.DESCRIPTION_FILE_BYTES) -> bytes:
     """The content of a file, a pipe or an open descriptor."""
+    content = io.BytesIO()
     try:
         with open(path, "rb", closefd=not isinstance(path, int)) as file:
-            content = file.read(limit_bytes + 1)
+            # One read would reserve the whole limit, which `ulimit -v` may not allow.
+            while content.tell() <= limit_bytes and content.write(file.read1(_PIECE_BYTES)):
+                pass
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", error)
         raise RefusedError(f"cannot be read ({cause}); check the path") from None
-    if len(content) > limit_bytes:
+    if content.tell() > limit_bytes:
         raise RefusedError(f"is larger than {limit_bytes // 2**20}MiB; split or shorten it")
-    return content
+    return content.getvalue()
 
 
 def read_text(path: FilePath, limit_bytes: int = limits.DESCRIPTION_FILE_BYTES) -> str:

@@ -9,12 +9,13 @@ from typing import Annotated, Any, Literal, Self
 import yaml
 from pydantic import Field, model_validator
 
-from nestor.protocol.documents import Section
+from nestor.protocol.documents import TOO_LONG, Section
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.input_files import FilePath, naming, read_text
 
 _FILE_BYTES = 4 * 2**20
 _YAML_VALUES = 100_000
+_NUMBER_CHARACTERS = 1000
 _DEPENDENCY_SCHEMES = {
     "after": "afterstart",
     **{scheme: scheme for scheme in ("afterstart", "afterok", "afternotok", "afterany")},
@@ -143,7 +144,7 @@ def _parse(text: str) -> object:
     try:
         if text.lstrip().removeprefix("{").lstrip().startswith('"') and text.rstrip().endswith("}"):
             return json.loads(text)  # PyYAML would refuse its tabs, and misread 1e3
-        _check_yaml(yaml.compose(text, yaml.SafeLoader))
+        _check_yaml(yaml.compose(text, _CountingLoader))
         return yaml.safe_load(text)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -151,6 +152,18 @@ def _parse(text: str) -> object:
     # PyYAML lets the errors of its conversions through, as for `!!bool maybe`.
     except (yaml.YAMLError, ValueError, LookupError, AttributeError, RecursionError) as error:
         raise RefusedError(f"is not valid YAML or JSON: {' '.join(str(error).split())}") from None
+
+
+class _CountingLoader(yaml.SafeLoader):
+    """Gives up at the limit, as PyYAML would take minutes over the largest file."""
+
+    values = 0
+
+    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+        self.values += 1
+        if self.values > _YAML_VALUES:
+            raise RefusedError(f"has more than {_YAML_VALUES:,} values; shorten it, or use JSON")
+        return super().compose_node(parent, index)
 
 
 def _check_yaml(root: yaml.Node | None) -> None:
@@ -165,6 +178,8 @@ def _check_yaml(root: yaml.Node | None) -> None:
                 line = node.start_mark.line + 1
                 raise RefusedError(f"the table in line {line} repeats a key; keep one")
             nodes += [part for pair in node.value for part in pair]
+        elif node and node.tag.endswith(":int") and len(node.value) > _NUMBER_CHARACTERS:
+            raise RefusedError(TOO_LONG)  # before PyYAML multiplies out one in base 60
         if len(nodes) > _YAML_VALUES:
             raise RefusedError(f"has more than {_YAML_VALUES:,} values; use fewer aliases")
 

@@ -40,7 +40,7 @@ def read_rows(path: FilePath) -> tuple[list[str], list[list[bytes]]]:
                     f"line {line} has {len(cells)} values, but the header in line {header_line} "
                     f"has {named[-1] + 1}; give one for each column, and quote any with a separator"
                 )
-            for column in unnamed:
+            for column in unnamed[: len(cells)]:
                 if any(cells[column : column + 1]):
                     raise RefusedError(
                         f"line {line} has a value in column {column + 1}, which has no name; "

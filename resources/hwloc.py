@@ -9,6 +9,7 @@ from nestor.protocol.input_files import FilePath, naming, read_text
 from nestor.resources.graph import NODE, Core, Gpu, Vertex
 
 _CURE = "write the file with `lstopo node.xml`"
+_DEEPEST = 64
 
 
 def read_hwloc(path: FilePath) -> Vertex:
@@ -35,13 +36,15 @@ def read_hwloc(path: FilePath) -> Vertex:
 
 def _objects(topology: Element) -> Iterator[tuple[Element, int]]:
     """Each object in the document's order, with the first NUMA domain that it is local to."""
-    stack = [(topology, 0)]
+    stack = [(topology, 0, 0)]
     while stack:
-        element, numa = stack.pop()
+        element, numa, depth = stack.pop()
+        if depth > _DEEPEST:
+            raise RefusedError(f"nests deeper than {_DEEPEST} levels; {_CURE}")
         if domains := _mask(element, "nodeset"):
             numa = (domains & -domains).bit_length() - 1
         yield element, numa
-        stack += [(child, numa) for child in reversed(element.findall("object"))]
+        stack += [(child, numa, depth + 1) for child in reversed(element.findall("object"))]
 
 
 def _cores(objects: list[tuple[Element, int]]) -> tuple[Core, ...]:

@@ -13,9 +13,9 @@ from typing import Any
 from pydantic import Field
 
 from nestor.protocol import limits
-from nestor.protocol.documents import Section
+from nestor.protocol.documents import DEEPEST, TOO_DEEP, Section
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.hostlist import expand
+from nestor.protocol.hostlist import count_names, expand
 from nestor.protocol.input_files import FilePath, naming, read_text
 from nestor.protocol.quantities import parse_amount, parse_rate, parse_size
 from nestor.resources.discovery import unbound_cores
@@ -30,6 +30,8 @@ _MISTAKEN_POOLS = {
     **dict.fromkeys(("gpus", "ngpus"), "gpu"),
     **dict.fromkeys(("mem", "ram"), "memory"),
 }
+# tomllib takes quadratic time over a key with very many parts.
+_KEY_PART = r"""\.[ \t]*+(?:[\w-]++|"(?:\\.|[^"\\\n])*+"|'[^'\n]*+')[ \t]*+"""
 _shared_cores = lru_cache(maxsize=16)(unbound_cores)
 
 
@@ -71,10 +73,14 @@ def read_machine(path: FilePath) -> ResourceGraph:
 
 
 def _read_toml(path: Path) -> ResourceGraph:
+    if re.search(f"(?:{_KEY_PART}){{{DEEPEST}}}", text := read_text(path)):
+        raise RefusedError(TOO_DEEP)
     try:
-        file = _MachineFile.check(tomllib.loads(read_text(path)))
+        file = _MachineFile.check(tomllib.loads(text))
     except (ValueError, RecursionError) as error:
         raise RefusedError(f"is not valid TOML: {error}") from None
+    _check_total("vertex", [entry.names for entry in file.vertex])
+    _check_total("edge", [entry.sources for entry in file.edge])
     topology = read_topology(path.parent / file.topology) if file.topology else ResourceGraph([])
     vertices = _vertices(file.vertex, topology, path.parent)
     edges = _edges(file.edge, topology, vertices)
@@ -93,9 +99,9 @@ def _vertices(
 ) -> dict[str, Vertex]:
     vertices: dict[str, Vertex] = {}
     for number, entry in enumerate(entries, 1):
-        with naming(f"vertex {number} ({entry.names!r:.60})"):
+        with naming(_place("vertex", number, entry.names)):
             template = _template(entry, folder)
-            for name in _names(entry.names, so_far=len(vertices)):
+            for name in expand(_hostlist(entry.names)):
                 if name in vertices:
                     raise RefusedError(f"{name} is described twice; keep one entry for it")
                 if (known := topology.vertices.get(name, template).type) != entry.type:
@@ -146,9 +152,9 @@ def _edges(
     uplinks = {edge.source: edge.target for edge in topology.edges}
     edges: dict[tuple[str, str], Edge] = {}
     for number, entry in enumerate(entries, 1):
-        with naming(f"edge {number} (from {entry.sources!r:.60})"):
+        with naming(_place("edge", number, entry.sources)):
             rate = None if entry.bandwidth is None else parse_rate(str(entry.bandwidth), bare=False)
-            for source in _names(entry.sources, so_far=len(edges)):
+            for source in expand(_hostlist(entry.sources)):
                 target = entry.to or uplinks.get(source)
                 if target is None:
                     raise RefusedError(f"no topology says what {source} leads to; add `to`")
@@ -169,13 +175,24 @@ def _edges(
     return list((included | edges).values())
 
 
-def _names(hostlists: str | list[str], so_far: int) -> list[str]:
-    names = expand(hostlists if isinstance(hostlists, str) else ",".join(hostlists))
-    if not names:
-        raise RefusedError("names nothing; give a name or a hostlist like node[0-3]")
-    if so_far + len(names) > limits.HOSTLIST_NAMES:
-        raise RefusedError(f"makes more than {limits.HOSTLIST_NAMES:,} in all; describe fewer")
-    return names
+def _check_total(kind: str, entries: list[str | list[str]]) -> None:
+    """Counts the names of all entries before any is made."""
+    total = 0
+    for number, names in enumerate(entries, 1):
+        with naming(_place(kind, number, names)):
+            if not (count := count_names(_hostlist(names))):
+                raise RefusedError("names nothing; give a name or a hostlist like node[0-3]")
+            total += count
+            if total > (most := limits.HOSTLIST_NAMES):
+                raise RefusedError(f"makes more than {most:,} in all; describe fewer")
+
+
+def _place(kind: str, number: int, names: str | list[str]) -> str:
+    return f"{kind} {number} ({'from ' * (kind == 'edge')}{names!r:.60})"
+
+
+def _hostlist(names: str | list[str]) -> str:
+    return names if isinstance(names, str) else ",".join(names)
 
 
 def _check_word(kind: str, name: str) -> None:

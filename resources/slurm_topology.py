@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from nestor.protocol import limits
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.hostlist import expand
+from nestor.protocol.hostlist import count_names, expand
 from nestor.protocol.input_files import FilePath, naming, read_text
 from nestor.resources.graph import NODE, SWITCH, Edge, ResourceGraph, Vertex
 
@@ -19,9 +19,8 @@ def read_topology(path: FilePath) -> ResourceGraph:
         types: dict[str, str] = {}
         parents: dict[str, str] = {}
         first_uses: dict[str, int] = {}  # of switches, by line
-        for number, line in _lines(read_text(path)):
+        for number, fields in _entries(read_text(path)):
             with naming(f"line {number}"):
-                fields = _fields(line)
                 if set(fields) == {"blocksizes"}:
                     continue
                 name = fields.get("switchname") or fields.get("blockname")
@@ -37,8 +36,6 @@ def read_topology(path: FilePath) -> ResourceGraph:
                 for switch in expand(fields.get("switches", "")):
                     first_uses.setdefault(switch, number)
                     parents.setdefault(switch, name)
-                if len(parents) > limits.HOSTLIST_NAMES:
-                    raise RefusedError(f"more than {limits.HOSTLIST_NAMES:,} names; list fewer")
         for switch, number in first_uses.items():
             if types.get(switch) != SWITCH:
                 raise RefusedError(f"line {number}: unknown switch {switch}; add its SwitchName=")
@@ -46,6 +43,18 @@ def read_topology(path: FilePath) -> ResourceGraph:
             raise RefusedError("lists no nodes; write lines like SwitchName=s0 Nodes=node[0-7]")
         vertices = (Vertex(name, type) for name, type in types.items())
         return ResourceGraph(vertices, (Edge(child, parent) for child, parent in parents.items()))
+
+
+def _entries(text: str) -> list[tuple[int, dict[str, str]]]:
+    """The fields of each line. Their names are counted before any is made."""
+    entries, total = [], 0
+    for number, line in _lines(text):
+        with naming(f"line {number}"):
+            entries.append((number, fields := _fields(line)))
+            total += sum(count_names(fields.get(key, "")) for key in ("nodes", "switches"))
+            if total > limits.HOSTLIST_NAMES:
+                raise RefusedError(f"more than {limits.HOSTLIST_NAMES:,} names; list fewer")
+    return entries
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
