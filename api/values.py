@@ -6,6 +6,7 @@ import re
 import signal
 import time
 from collections.abc import Callable, Mapping
+from itertools import chain
 from typing import Any, get_args
 
 from nestor.protocol.arrays import Ranges, parse_indexes
@@ -17,7 +18,8 @@ from nestor.protocol.spec import Dependency, DependencyKind
 Locate = Callable[[str], JobId]  # reads a dependency's target where that may be a name
 
 _WARNING_SECONDS = 60.0
-_NAMED_ELEMENTS = 100_000
+_NAMED_ELEMENTS = 100_000  # of one array, in a dependency
+_NAMED_ELEMENTS_IN_ALL = 1_000_000
 
 
 def to_word(value: Any) -> bytes:
@@ -173,9 +175,9 @@ def to_levels(value: Any) -> tuple[int, ...]:
 def to_dependencies(text: str, locate: Locate | None = None) -> list[Dependency]:
     """From `afterok:1:2,afterany:3`. A bare id stands for `afterok`."""
     kinds = get_args(DependencyKind)
-    dependencies = []
-    for clause in re.split(r",(?![^\[]*\])", text):
-        words = re.split(r":(?![^\[]*\])", clause.strip())
+    named: list[tuple[Any, int, list[range]]] = []
+    for clause in _split_outside_brackets(text, ","):
+        words = _split_outside_brackets(clause.strip(), ":")
         is_bare = words[0][:1].isdecimal() or (locate and len(words) == 1)
         kind: Any = "afterok" if is_bare else words.pop(0)
         if kind not in kinds or not words:
@@ -185,15 +187,24 @@ def to_dependencies(text: str, locate: Locate | None = None) -> list[Dependency]
         for word in words:
             if "/" in word:
                 raise RefusedError(
-                    f"job {word} is in another instance; depend on a job of this one"
+                    f"job {word:.60} is in another instance; depend on a job of this one"
                 )
             target = locate(word.strip()) if locate else parse_id(word)
-            ranges = [range(first, last + 1, step or 1) for first, last, step in target.selection]
+            ranges = [range(first, last + 1, step) for first, last, step in target.selection]
             if not all(ranges) or sum(map(len, ranges)) > _NAMED_ELEMENTS:
-                raise RefusedError(f"{word} names no or too many elements; depend on the array")
-            elements: list[int | None] = [index for indexes in ranges for index in indexes]
-            dependencies += [Dependency(kind, target.job, index) for index in elements or [None]]
-    return dependencies
+                raise RefusedError(f"{word:.60} names no or too many elements; depend on the array")
+            named.append((kind, target.job, ranges))
+    if sum(len(each) for _, _, ranges in named for each in ranges) > _NAMED_ELEMENTS_IN_ALL:
+        raise RefusedError(f"{text!r:.60} names too many elements; depend on the arrays")
+    return [
+        Dependency(kind, job, index)
+        for kind, job, ranges in named
+        for index in (chain.from_iterable(ranges) if ranges else [None])
+    ]
+
+
+def _split_outside_brackets(text: str, separator: str) -> list[str]:
+    return re.findall(rf"((?:\[[^\[\]]*+\]|[^{separator}])*+){separator}", text + separator)
 
 
 def to_plugin(spec: str) -> str:

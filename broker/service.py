@@ -121,6 +121,8 @@ class Service:
             reply = pack_error(request_id, error)
         except UnicodeEncodeError:
             reply = pack_error(request_id, RefusedError("a name or key must be valid UTF-8"))
+        except OverflowError:
+            reply = pack_error(request_id, RefusedError("a number in the request is too large"))
         except Exception as error:  # one request must not take the instance down
             logging.exception("request failed")
             reply = pack_error(request_id, NestorError(f"the leader failed at this: {error!r}"))

@@ -29,6 +29,8 @@ def parse_indexes(text: str) -> Ranges:
                 f"{text!r:.60} is not a range of indexes; write 1-100, 1-100:5 or 1,5,9"
             )
         first, last, step = match.groups()
+        if step and not int(step):
+            raise RefusedError(f"the range {match[0]} is empty; give a step of at least 1")
         ranges.append((int(first), int(last or first), int(step or 1)))
     return tuple(sorted(ranges))
 

@@ -159,7 +159,7 @@ class _CountingLoader(yaml.SafeLoader):
 
     values = 0
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: Any, index: Any) -> Any:
         self.values += 1
         if self.values > _YAML_VALUES:
             raise RefusedError(f"has more than {_YAML_VALUES:,} values; shorten it, or use JSON")

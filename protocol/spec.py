@@ -5,7 +5,7 @@ blobs that the spec names by digest. Specs are stored by field name, leaving out
 field may be added but never renamed, and a default never changes.
 """
 
-from hashlib import blake2b
+from _blake2 import blake2b  # as hashlib has it, which would load OpenSSL for every command
 from typing import Any, Literal, NamedTuple
 
 from nestor.protocol.arrays import Ranges
@@ -104,7 +104,10 @@ AMENDABLE = frozenset({"shape", "time_limit", "priority", "max_running", "retrie
 
 def amend(spec: JobSpec, changes: dict[str, Any]) -> JobSpec:
     """A spec with some fields changed; those of its shape are given under "shape"."""
-    shape = changes.get("shape", {})
+    if not isinstance(shape := changes.get("shape", {}), dict):
+        raise RefusedError("a change of shape is a table of its fields")
     if unknown := (changes.keys() - AMENDABLE) | (shape.keys() - set(Shape._fields)):
-        raise RefusedError(f"a job's {min(unknown)} cannot be changed; submit a new job")
+        raise RefusedError(
+            f"a job's {min(map(str, unknown)):.60} cannot be changed; submit a new job"
+        )
     return spec._replace(**{**changes, "shape": spec.shape._replace(**shape)})

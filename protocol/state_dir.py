@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
+from nestor.protocol.errors import StorageError
 from nestor.protocol.wire import pack, unpack
 
 DEFAULT_PARENT = Path(".nestor")
@@ -53,6 +54,10 @@ class StateDir:
             return Endpoint._make(unpack(self.endpoint.read_bytes()))
         except FileNotFoundError:
             return None
+        except (ValueError, TypeError):
+            raise StorageError(
+                f"{self.endpoint} is damaged; stop the instance, and resume it"
+            ) from None
 
     def write_endpoint(self, endpoint: Endpoint) -> None:
         write_private(self.endpoint, pack(endpoint))

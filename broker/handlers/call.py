@@ -85,11 +85,15 @@ def check(kind: Any, value: Any) -> Any:
     from pydantic import ValidationError  # an instance that gets no request does without it
 
     try:
-        return _adapter(kind).validate_python(value)
+        checked = _adapter(kind).validate_python(value)
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         where = ".".join(map(str, first["loc"]))
         raise RefusedError(f"the request's {where:.60} is wrong: {first['msg'].lower()}") from None
+    for each in checked.values() if type(checked) is dict else [checked]:
+        if each != each:  # pydantic can refuse NaN only together with infinity
+            raise RefusedError("a time in the request is not a number")
+    return checked
 
 
 @cache

@@ -45,7 +45,7 @@ async def submit(
         if not 0 <= number < len(checked):
             raise RefusedError("a job names a spec that was not sent")
         _check_words(argv, name, key, is_child=checked[number].spec.child is not None)
-        new_jobs.append(NewJob(checked[number], argv, name, key, dependencies))
+        new_jobs.append(NewJob(checked[number], argv, name, key or None, dependencies))
     now = leader.state.now
     command_run = leader.lifecycle.command.run if command else None
     scripts = {each.spec.script for each in checked if each.spec.script}

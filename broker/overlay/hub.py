@@ -12,6 +12,7 @@ from nestor.broker.overlay.packets import FROM_CLIENT, Hello, Kind, Packet, Welc
 from nestor.broker.overlay.remote_clients import RemoteClients
 from nestor.broker.overlay.roster import Broker, Roster
 from nestor.broker.overlay.sockets import Network, Port
+from nestor.protocol.errors import RefusedError
 from nestor.protocol.orders import ORDERS, REPORTS, Order
 from nestor.protocol.quantities import format_duration
 from nestor.protocol.state_dir import Endpoint
@@ -112,8 +113,7 @@ class Hub:
         now = time.monotonic()
         for packet in packets:
             if packet.kind == Kind.HELLO:
-                if isinstance(packet.body, tuple) and len(packet.body) == len(Hello._fields):
-                    self._greet(route, Hello._make(packet.body), now)
+                self._greet(route, Hello._make(packet.body), now)
                 continue
             broker = self._roster.sender(packet)
             if broker and self._roster.accept(broker, packet, now):
@@ -127,13 +127,16 @@ class Hub:
             self._port.post(route, Packet(Kind.RESET, packet.broker, packet.session))
 
     def _greet(self, route: bytes, hello: Hello, now: float) -> None:
+        try:
+            (vertex,) = ResourceGraph.unpack(hello.resources).nodes
+        except (ValueError, TypeError, LookupError, RefusedError):
+            return  # a damaged Hello is repeated, like one that was lost
         if self._roster.is_taken(hello):
             self._port.post(route, Packet(Kind.NAME_TAKEN))
             return
         if not self._leader.is_owner() or not (broker := self._roster.admit(hello, now)):
             return
         self._end_session(broker, self._leader.settings.lease_seconds)
-        (vertex,) = ResourceGraph.unpack(hello.resources).nodes
         self._sessions[broker.node] = _Session(
             broker, vertex, self._port, route, self._leader.store
         )

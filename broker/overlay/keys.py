@@ -1,11 +1,16 @@
 """An instance's CURVE keys. Whoever can read its state directory is trusted, and nobody else."""
 
+import contextlib
+import re
 from typing import NamedTuple
 
 import zmq
 
+from nestor.protocol.errors import StorageError
 from nestor.protocol.state_dir import StateDir, write_private
 from nestor.protocol.wire import pack, unpack
+
+_KEY = rb"[!-}]{40}"  # as text, in Z85
 
 
 class Keys(NamedTuple):
@@ -20,7 +25,11 @@ def new_keys() -> Keys:
 
 
 def read_keys(state_dir: StateDir) -> Keys:
-    return Keys._make(unpack(state_dir.keys.read_bytes()))
+    with contextlib.suppress(ValueError, TypeError):
+        keys = Keys._make(unpack(state_dir.keys.read_bytes()))
+        if all(re.fullmatch(_KEY, key) for key in keys):
+            return keys
+    raise StorageError(f"{state_dir.keys} is damaged; stop the instance, and remove the file")
 
 
 def ensure_keys(state_dir: StateDir) -> Keys:

@@ -6,6 +6,7 @@ one. So a client reads its own writes, and a job those of every job that ended b
 """
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
@@ -26,6 +27,10 @@ _LOCAL_OPERATIONS: dict[str, dict[str, type]] = {
     "kvs_get": {"key": str},
     "kvs_wait": {"key": str, "after": int, "wait": float},
     "kvs_arrive": {"fence": str, "count": int, "arrivals": tuple},
+}
+_ASKED_OPERATIONS: dict[str, dict[str, type]] = {
+    "kvs_sync": {"since": int, "at_least": int, "keys": tuple, "wait": float},
+    "kvs_arrive": _LOCAL_OPERATIONS["kvs_arrive"],
 }
 
 
@@ -64,14 +69,14 @@ class StoreRelay:
     # From the followers below
 
     def on_ask(self, answer: Send, payload: bytes) -> None:
-        request = Request._make(unpack(payload))
-        is_sync = request.operation == "kvs_sync"
-        self._spawn(_answer(answer, request, self._cache.sync if is_sync else self._fences.arrive))
+        if request := _read(payload, _ASKED_OPERATIONS):
+            serve = self._cache.sync if request.operation == "kvs_sync" else self._fences.arrive
+            self._spawn(_answer(answer, request, serve))
 
     # From this node's clients
 
     def on_request(self, connection: Connection, payload: bytes) -> None:
-        request = _read_local(payload) if self._upstream.send else None
+        request = _read(payload, _LOCAL_OPERATIONS) if self._upstream.send else None
         if request is None or len(self._open.get(connection, ())) >= _REQUESTS_A_CLIENT:
             self._pass_on(connection, payload)
         elif request.operation == "kvs_get" and (
@@ -122,20 +127,28 @@ async def _answer(send: Send, request: Request, serve: Serve) -> None:
         send(pack_error(request.id, error))
 
 
-def _read_local(payload: bytes) -> Request | None:
+def _read(payload: bytes, operations: dict[str, dict[str, type]]) -> Request | None:
     """None if it is for the leader to answer, or to refuse."""
     if b"kvs_" not in payload[:_HEADER_BYTES]:
         return None
     try:
         request = Request._make(unpack(payload))
         types = {name: type(value) for name, value in request.arguments.items()}
-        is_local = request.version == VERSION and types == _LOCAL_OPERATIONS.get(request.operation)
+        is_local = request.version == VERSION and types == operations.get(request.operation)
     except (ValueError, TypeError, AttributeError):
         return None
-    return request if is_local and _can_combine(request.arguments) else None
+    return (
+        request
+        if is_local and type(request.id) is int and _can_combine(request.arguments)
+        else None
+    )
 
 
 def _can_combine(arguments: dict[str, Any]) -> bool:
     """False if the leader would refuse it, and with it the requests of other clients."""
-    arrivals = arguments.get("arrivals", ())
-    return arguments.get("key", "").isprintable() and all(type(each) is bytes for each in arrivals)
+    keys = (arguments.get("key", ""), *arguments.get("keys", ()))
+    return (
+        all(type(key) is str and key.isprintable() for key in keys)
+        and all(type(each) is bytes for each in arguments.get("arrivals", ()))
+        and not math.isnan(arguments.get("wait", 0))
+    )

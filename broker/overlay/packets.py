@@ -60,6 +60,22 @@ class Welcome(NamedTuple):
     leader_time: float
 
 
+# The type of each kind's body, or the types of its parts. Other kinds have none.
+_BODIES: dict[int, Any] = {
+    Kind.HELLO: [str, str, str, float, str | None, dict],
+    Kind.PING: float,
+    Kind.REPORTS: bytes,
+    Kind.REQUEST: [int, bytes],
+    Kind.HANG_UP: int,
+    Kind.PONG: [float, float],
+    Kind.ORDERS: bytes,
+    Kind.REPLY: [int, bytes],
+    Kind.WELCOME: [str | None, float, float],
+    Kind.ASK: bytes,
+    Kind.ANSWER: bytes,
+}
+
+
 def pack_packets(packets: list[Packet]) -> bytes:
     return pack(packets)
 
@@ -70,4 +86,15 @@ def unpack_packets(data: bytes) -> list[Packet]:
         packets = [Packet._make(fields) for fields in unpack(data)]
     except (ValueError, TypeError):
         return []
-    return packets if all(type(packet.broker) is int for packet in packets) else []
+    return packets if all(map(_is_well_formed, packets)) else []
+
+
+def _is_well_formed(packet: Packet) -> bool:
+    kind, broker, session, sequence, body, version = packet
+    if not type(kind) is type(broker) is type(session) is type(sequence) is type(version) is int:
+        return False
+    expected = _BODIES.get(kind, type(None))
+    if type(expected) is not list:
+        return isinstance(body, expected)
+    has_its_parts = type(body) is tuple and len(body) == len(expected)
+    return has_its_parts and all(map(isinstance, body, expected))

@@ -4,9 +4,11 @@ import gzip
 import io
 import os
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import TextIO
 
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.input_files import FilePath, naming
@@ -22,6 +24,9 @@ from nestor.simulator.readers.wfformat import read_wfformat
 from nestor.simulator.trace import Trace
 
 _GZIP_MAGIC = b"\x1f\x8b"
+# A small gzip file can hold gigabytes.
+_LINE_CHARACTERS = 2**20
+_JSON_CHARACTERS = 256 * 2**20
 
 
 def read_trace(
@@ -56,18 +61,33 @@ def _read_file(path: Path, choice: MachineChoice) -> Trace:
             content = gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP_MAGIC) else file
             # Old logs have Latin-1 in their comments, which is no reason to refuse them.
             text = io.TextIOWrapper(content, "utf-8-sig", errors="replace")
-            start = ""
-            while not start.strip() and (line := text.readline()):
-                start += line
-            if "\0" in start:
+            start = text.read(_LINE_CHARACTERS)
+            if "\0" in start.lstrip().partition("\n")[0]:
                 raise RefusedError("is not UTF-8 text; give SWF or JSON, plain or gzip")
             if start.lstrip().startswith(("{", "[")) or path.name.endswith((".json", ".json.gz")):
-                return _read_json(path.name, start + text.read(), choice)
-            return read_swf(path.name, chain(io.StringIO(start), text), choice)
+                return _read_json(path.name, _whole(start, text), choice)
+            return read_swf(path.name, _lines(start, text), choice)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise RefusedError(f"is a damaged gzip file ({error}); fetch it again") from None
     except OSError as error:
         raise RefusedError(f"cannot be read ({error.strerror}); check the path") from None
+
+
+def _whole(start: str, rest: TextIO) -> str:
+    pieces = [start]
+    while piece := rest.read(_LINE_CHARACTERS):
+        pieces.append(piece)
+        if len(pieces) * _LINE_CHARACTERS > _JSON_CHARACTERS:
+            raise RefusedError(f"is over {_JSON_CHARACTERS // 2**20}MiB of JSON; split it")
+    return "".join(pieces)
+
+
+def _lines(start: str, rest: TextIO) -> Iterator[str]:
+    read_line = partial(rest.readline, _LINE_CHARACTERS)
+    for line in chain(io.StringIO(start + read_line()), iter(read_line, "")):
+        if len(line) >= _LINE_CHARACTERS:
+            raise RefusedError("has a line of over a million characters; give SWF or JSON")
+        yield line
 
 
 def _read_json(name: str, text: str, choice: MachineChoice) -> Trace:

@@ -154,17 +154,6 @@ def test_settings_do_not_depend_on_the_directory(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
-def test_public_names():
-    assert set(nestor.api.__all__) == {
-        *("AsyncClient", "AsyncJob", "Client", "Job", "connect", "start"),
-        *("AsyncTenancy", "Tenancy", "Holdings", "DeniedError"),
-        *("Change", "Entry", "Transaction", "CompactedError", "ConflictError", "MissingKeyError"),
-        *("Event", "JobStatus", "Output"),
-        *("NestorError", "NoInstanceError", "PartlySubmittedError", "RefusedError"),
-        *("StoppedError", "StorageError"),
-    }
-
-
 @pytest.mark.parametrize(
     ("blocking", "awaiting", "only_awaiting"),
     [

@@ -92,9 +92,9 @@ async def test_the_lease_runs_from_the_question_and_not_from_the_answer(leader):
 async def test_nothing_after_a_gap_is_obeyed(leader):
     follower = await leader.admit(1)
     for sequence in (1, 3, 4):
-        leader.send(1, sequence, sequence)
-    leader.send(1, 0, "last", Kind.DISMISS)
-    assert [await follower.news.get() for _ in range(3)] == [1, "ended", "last"]
+        leader.send(1, sequence, b"%d" % sequence)
+    leader.send(1, 0, None, Kind.DISMISS)
+    assert [await follower.news.get() for _ in range(3)] == [b"1", "ended", None]
 
 
 async def test_a_middle_broker_relays_both_ways_and_its_loss_is_noticed(leader):
