@@ -1,10 +1,13 @@
 """Reaching the instance of a state directory, if it is live."""
 
+import os
 import socket
 
 from nestor.protocol.errors import NoInstanceError, StorageError
 from nestor.protocol.owner import Record, is_local, read_record
-from nestor.protocol.state_dir import StateDir
+from nestor.protocol.state_dir import StateDir, parse_uri
+
+ENDED_SUFFIX = ".ended"  # of a file beside the socket, once no leader will answer there
 
 
 def read_owner(state_dir: StateDir) -> Record:
@@ -58,4 +61,14 @@ def _dial_path(path: str) -> socket.socket | None:
         raise NoInstanceError(
             f"cannot connect to {path} ({error.strerror or error}); check who owns the instance"
         ) from None
+    if _waits_for_this_command(path):
+        stream.close()
+        return None
     return stream
+
+
+def _waits_for_this_command(path: str) -> bool:
+    """Whether the leader has finished, and the socket stays open only until this COMMAND ends."""
+    if "NESTOR_COMMAND" not in os.environ or not os.path.exists(path + ENDED_SUFFIX):
+        return False
+    return parse_uri(os.environ.get("NESTOR_URI", ""))[1] == path

@@ -3,11 +3,14 @@
 import contextlib
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 from typing import BinaryIO
 
+from nestor.api.dialing import ENDED_SUFFIX
 from nestor.broker.processes import LINEAGE, ProcessTree, die_with_parent, send_signal
 from nestor.protocol.settings import Settings
 
@@ -79,6 +82,18 @@ class Command:
     def _note(self, status: int) -> None:
         self._status = status
         self._due = time.monotonic() + (SUSPECT_SECONDS if status in _SUSPECT else 0)
+
+
+def turn_away_clients(listener: socket.socket) -> None:
+    """Tell COMMAND's clients that no leader will come, lest they wait for us while we wait for it.
+
+    Other clients dial again and queue, and so see the instance end only when all of it has.
+    """
+    with contextlib.suppress(OSError):
+        Path(listener.getsockname() + ENDED_SUFFIX).touch()
+        listener.setblocking(False)
+        for _ in range(socket.SOMAXCONN):
+            listener.accept()[0].close()
 
 
 def lineage(settings: Settings) -> bytes:
