@@ -2,7 +2,7 @@
 
 import pytest
 from snakemake_executor_plugin_nestor.instance import Instance
-from snakemake_interface_common.exceptions import WorkflowError
+from snakemake_interface_common.exceptions import ApiError
 
 from nestor.api import connect
 from support.nodes import follower
@@ -53,7 +53,7 @@ def test_each_way_to_end_is_explained(client, open_instance, gate):
     client.stop()
     assert "was cancelled" in failure_of(instance, stopped).message
     assert client.counts()["jobs"]["pending"] == 0  # nothing comes back with `resume`
-    with pytest.raises(WorkflowError, match="the instance has ended"):
+    with pytest.raises(ApiError, match="the instance has ended"):
         instance.submit(["true"], {})
 
 
@@ -82,9 +82,9 @@ def test_jobs_end_with_snakemake(client, open_instance, gate):
 
 def test_an_ended_instance_is_an_error_only_if_it_was_named(client, open_instance, told):
     client.stop()
-    with pytest.raises(WorkflowError, match="has ended; resume it"):
+    with pytest.raises(ApiError, match="has ended; resume it"):
         open_instance(client.uri)
-    with pytest.raises(WorkflowError, match="there is no instance in"):
+    with pytest.raises(ApiError, match="there is no instance in"):
         open_instance("nowhere")
     instance = open_instance()
     assert told[0].startswith("Started")

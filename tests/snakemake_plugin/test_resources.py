@@ -14,8 +14,8 @@ POOLS = {"core", "memory", "gpu", "io", "licence"}
 PLAIN = {"name": "align", "once": True, "cores_per_task": 1}
 
 
-def options(threads=1, priority=0, is_group=False, pools=POOLS, **resources):
-    rule = {"name": "align", "threads": threads, "priority": priority, "resources": resources}
+def options(name="align", threads=1, priority=0, is_group=False, pools=POOLS, **resources):
+    rule = {"name": name, "threads": threads, "priority": priority, "resources": resources}
     return job_options(SimpleNamespace(**rule, is_group=lambda: is_group), pools)
 
 
@@ -38,6 +38,7 @@ def options(threads=1, priority=0, is_group=False, pools=POOLS, **resources):
         ({"io_mb_per_s": 2, "nestor_filesystem": "scratch"}, {"io": {"scratch": 2_000_000}}),
         ({"licence": 2, "core": 7}, {"resources": {"licence": 2}}),
         ({"nestor_requires": "a100,^slow"}, {"requires": "a100,^slow"}),
+        ({"name": "51bd5caa-9c01-4779-b390-48e54373608a_zip_sort"}, {"name": "zip_sort"}),
         ({"priority": -2.6}, {"priority": -3}),
         ({"priority": sys.maxsize}, {"priority": 10**9}),
     ],

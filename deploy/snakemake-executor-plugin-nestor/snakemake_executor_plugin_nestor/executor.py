@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from snakemake_interface_common.exceptions import WorkflowError
+from snakemake_interface_common.exceptions import ApiError
 from snakemake_interface_executor_plugins.executors.base import SubmittedJobInfo
 from snakemake_interface_executor_plugins.executors.remote import RemoteExecutor
 from snakemake_interface_executor_plugins.jobs import JobExecutorInterface
@@ -29,7 +29,7 @@ class Executor(RemoteExecutor):
         self, workflow: WorkflowExecutorInterface, logger: LoggerExecutorInterface
     ) -> None:
         if workflow.remote_execution_settings.immediate_submit:
-            raise WorkflowError(
+            raise ApiError(
                 "Nestor's jobs end with Snakemake, so leave out --immediate-submit; to leave a "
                 "workflow running, use `nestor start --detach -- snakemake ...`"
             )
@@ -109,7 +109,7 @@ class Executor(RemoteExecutor):
             # Every run of Snakemake imports every plugin, whether or not it uses Nestor.
             from snakemake_executor_plugin_nestor.instance import Instance
         except ModuleNotFoundError as error:
-            raise WorkflowError(
+            raise ApiError(
                 f"Nestor is not installed beside Snakemake ({error}); "
                 "run `pip install .` in a clone of Nestor"
             ) from None

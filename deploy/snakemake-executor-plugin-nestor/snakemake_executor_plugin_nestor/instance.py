@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from snakemake_interface_common.exceptions import WorkflowError
+from snakemake_interface_common.exceptions import ApiError
 
 from nestor.api import Client, JobStatus, NestorError, NoInstanceError, RefusedError, connect, start
 from snakemake_executor_plugin_nestor.failures import Failure, examine
@@ -125,8 +125,8 @@ def _find_running(uri: str | None) -> Client | None:
 
 @contextmanager
 def _ending_the_workflow() -> Iterator[None]:
-    """Snakemake shows its own kind of error without a traceback."""
+    """Snakemake shows this kind of error in one line, and others with their tracebacks."""
     try:
         yield
     except NestorError as error:
-        raise WorkflowError(f"Nestor: {error}") from None
+        raise ApiError(f"Nestor: {error}") from None

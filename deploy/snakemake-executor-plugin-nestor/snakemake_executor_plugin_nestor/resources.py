@@ -1,5 +1,6 @@
 """From a rule's threads, resources and priority to the options of a Nestor job."""
 
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ _MEGABYTE = 10**6
 _UNKNOWN_YET = "<TBD>"  # what Snakemake has for a resource that it cannot compute before the job
 _TOP_PRIORITY = 10**9  # Snakemake's own, for --prioritize, is beyond Nestor's range
 _BUILT_IN_POOLS = {"core", "gpu", "memory", "io"}
+_PIPE_GROUP_ID = re.compile(r"^[0-9a-f]{8}(-[0-9a-f]{4,12}){4}_")  # random, before the rules' names
 
 
 class UnfitError(Exception):
@@ -23,7 +25,7 @@ def job_options(job: JobExecutorInterface, pools: Collection[str]) -> dict[str, 
         cores = max(cores, job.threads)  # only some of its rules may have cpus_per_task
     priority = getattr(job, "priority", 0)  # every job has one, but the interface omits it
     options = {
-        "name": job.name,
+        "name": _PIPE_GROUP_ID.sub("", job.name),
         "priority": round(max(-_TOP_PRIORITY, min(priority, _TOP_PRIORITY))),
         "once": True,  # one Snakemake runs the rule, whose `mpirun` starts any other tasks
         "nodes": _amount(resources, "nodes"),
