@@ -185,3 +185,24 @@ def test_what_the_brokers_saw_while_the_disk_was_full_is_logged_later(on_small_d
     nestor.await_state(job, "timeout")
     expected = {"storage-failed", "signal-sent", "storage-recovered"}
     wait_until(lambda: expected <= {e["kind"] for e in nestor.json("events", "--brokers")})
+
+
+def test_an_executor_works_on_with_the_workers_that_it_has(on_small_disk):
+    nestor, _ = on_small_disk
+    program = """if True:
+    import contextlib, os, pathlib
+    from nestor.api import Executor, StorageError, connect
+
+    client, ballast = connect(), pathlib.Path("disk/ballast")
+    with Executor(client, idle_timeout=600) as pool:
+        only = pool.submit(os.getpid).result()
+        with contextlib.suppress(OSError):
+            ballast.write_bytes(bytes(8 * 2**20))
+        with contextlib.suppress(StorageError):
+            while True:
+                client.kvs.put("filler", os.urandom(1000))
+        print(set(pool.map(lambda _: os.getpid(), range(2000))) == {only})
+        ballast.unlink()
+    """
+    result = nestor("start", "--cores", 4, "--state-dir", "disk/state", "python", "-c", program)
+    assert result.stdout == "True\n"
