@@ -48,8 +48,18 @@ class Glance:
     queue: list[JobGlance]  # by priority and arrival; then those that wait for something else
     ended: list[JobGlance]  # the latest first
 
+    @property
+    def is_live(self) -> bool:
+        return self.info["pid"] is not None
+
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
+
+
+def instance_name(info: dict[str, Any]) -> str:
+    """Its root's directory and the way down from there, as in `campaign/12/3`."""
+    folders = info["state_dir"].split("/")  # …/campaign/children/12/children/3
+    return "/".join(folders[-1 - 2 * info["depth"] :: 2])
 
 
 async def glance(session: Session, limit: int) -> Glance:

@@ -41,11 +41,12 @@ class Run(NamedTuple):
 
 
 def extent(database: sqlite3.Connection) -> Any:
-    """When the first job came, and when something last happened to any."""
+    """When the first job came, when something last happened to any, and whether one is active."""
     return database.execute(
         "SELECT (SELECT submitted_at FROM jobs ORDER BY id LIMIT 1), max("
         " coalesce((SELECT max(ended_at) FROM jobs), 0),"
-        " coalesce((SELECT at FROM events WHERE job ORDER BY sequence DESC LIMIT 1), 0))"
+        " coalesce((SELECT at FROM events WHERE job ORDER BY sequence DESC LIMIT 1), 0)),"
+        " EXISTS (SELECT 1 FROM jobs WHERE ended_at IS NULL)"
     ).fetchone()
 
 
@@ -74,9 +75,9 @@ def runs(
 
 
 def failed_spans(database: sqlite3.Connection, *, job: int, start: int = 0) -> dict[str, Any]:
-    """The elements that failed or timed out with no attempt here: start, stop, state, reason."""
+    """The elements that failed or timed out with no attempt here: start, stop and state."""
     rows = database.execute(
-        "SELECT start, stop, state, reason FROM spans WHERE job = ? AND start >= ?"
+        "SELECT start, stop, state FROM spans WHERE job = ? AND start >= ?"
         " AND state IN ('failed', 'timeout') ORDER BY start LIMIT ?",
         (job, start, PAGE_ROWS),
     ).fetchall()

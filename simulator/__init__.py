@@ -12,6 +12,7 @@ from nestor.simulator.generator import Workload, generate
 from nestor.simulator.metrics import Metrics
 from nestor.simulator.outcome import Outcome
 from nestor.simulator.readers import read_trace
+from nestor.simulator.report import Report, read_report, report_page
 from nestor.simulator.simulation import Result, simulate
 from nestor.simulator.trace import After, Trace, TraceJob
 
@@ -19,13 +20,16 @@ __all__ = [
     "After",
     "Metrics",
     "Outcome",
+    "Report",
     "Result",
     "Trace",
     "TraceJob",
     "Workload",
     "comparison_page",
     "generate",
+    "read_report",
     "read_trace",
+    "report_page",
     "simulate",
     "write_csv",
 ]

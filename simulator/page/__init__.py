@@ -5,7 +5,7 @@ Nothing here knows of simulation: the charts take `Bar`s, which a real run can s
 
 from nestor.simulator.page.charts import Bar, amounts_chart, waits_chart
 from nestor.simulator.page.gantt import gantt_chart, gantt_legend
-from nestor.simulator.page.markup import Html, page, table, tag
+from nestor.simulator.page.markup import Html, meter, page, table, tag
 
 __all__ = [
     "Bar",
@@ -13,6 +13,7 @@ __all__ = [
     "amounts_chart",
     "gantt_chart",
     "gantt_legend",
+    "meter",
     "page",
     "table",
     "tag",

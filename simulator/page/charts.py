@@ -48,13 +48,37 @@ def amounts_chart(
 
 def slot_means(spans: Iterable[Span], end: float, slots: int) -> list[float]:
     """The mean of the summed amounts in each of so many equal slots of time."""
-    steps = [0.0] * (slots + 2)  # differences between neighbours, so that a span costs no loop
-    for start, stop, amount in spans:
-        for time, change in (start, amount), (stop, -amount):
-            slot, within = divmod(min(time / end, 1) * slots, 1)
-            steps[int(slot)] += change * (1 - within)
-            steps[int(slot) + 1] += change * within
-    return list(accumulate(steps[:slots]))
+    sums = SlotSums(end, slots)
+    for span in spans:
+        sums.add(*span)
+    return sums.means()
+
+
+class SlotSums:
+    """Any number of spans, in the little memory that a chart of them needs."""
+
+    def __init__(self, end: float, slots: int = POINTS) -> None:
+        self._end, self._slots = end, slots
+        self._steps = [0.0] * (slots + 2)  # differences, so that a span costs no loop
+
+    def add(self, start: float, stop: float, amount: float) -> None:
+        self.change(start, amount)
+        self.change(stop, -amount)
+
+    def change(self, time: float, amount: float) -> None:
+        """From this time on."""
+        if time < self._end:
+            slot = int(place := time / self._end * self._slots)
+            self._steps[slot] += amount * (slot + 1 - place)
+            self._steps[slot + 1] += amount * (place - slot)
+
+    def means(self) -> list[float]:
+        return list(accumulate(self._steps[: self._slots]))
+
+    def spans(self) -> list[Span]:
+        """One for each slot. They give the same chart as those that were added."""
+        width = self._end / self._slots
+        return [(at * width, (at + 1) * width, max(0, x)) for at, x in enumerate(self.means())]
 
 
 def waits_chart(title: str, series: Mapping[str, Iterable[float]]) -> Html:

@@ -4,9 +4,11 @@ from collections.abc import Collection, Iterable, Sequence
 from html import escape
 
 _STYLE = """
-:root { color-scheme: light dark; --ink: #1c2430; --soft: #5c6675; --line: #dde1e7; --paper: #fff; }
+:root { color-scheme: light dark; --ink: #1c2430; --soft: #5c6675; --line: #dde1e7; --paper: #fff;
+  --shade: #f3f5f8; --bad: #b3261e; }
 @media (prefers-color-scheme: dark) {
-  :root { --ink: #e4e8ee; --soft: #9aa4b2; --line: #343b46; --paper: #14181e; }
+  :root { --ink: #e4e8ee; --soft: #9aa4b2; --line: #343b46; --paper: #14181e;
+    --shade: #1e242d; --bad: #f2857e; }
 }
 body { font: 15px/1.5 system-ui, sans-serif; color: var(--ink); background: var(--paper);
   max-width: 1000px; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere; }
@@ -20,6 +22,16 @@ th, td { padding: .2rem .8rem; border-bottom: 1px solid var(--line); text-align:
   white-space: nowrap; }
 tr > :first-child { text-align: left; padding-left: 0; }
 .best { font-weight: 700; }
+.figures { display: flex; flex-wrap: wrap; gap: .8rem 2.2rem; margin: 1.4rem 0; }
+.figures b { display: block; font-size: 1.5rem; line-height: 1.2; color: var(--ink); }
+.figures div { color: var(--soft); }
+.figures .bad b { color: var(--bad); }
+.cause { border-left: 3px solid var(--bad); padding-left: .9rem; }
+pre { font: 13px/1.4 ui-monospace, monospace; background: var(--shade); border-radius: 4px;
+  margin: .2rem 0 .6rem; padding: .5rem .7rem; white-space: pre-wrap; }
+.meter { width: 56px; height: 8px; margin-left: .5rem; background: var(--line); fill: #0072b2; }
+.meter.absent { visibility: hidden; }
+.meter.over { fill: var(--bad); }
 .legend span { margin-right: 1.2rem; display: inline-block; }
 .legend svg { width: 22px; height: 10px; margin-right: .35rem; }
 .chart { width: 100%; height: auto; display: block; }
@@ -61,6 +73,15 @@ def table(
     )
     head = tag("tr", *(tag("th", cell) for cell in header))
     return tag("div", tag("table", head, *body), class_="table")
+
+
+def meter(text: str, share: float | None, *, has_limit: bool = True) -> Html:
+    """A figure, and beside it a small bar, or room for one. It turns red at a limit."""
+    if share is None:
+        return tag("span", text, tag("svg", class_="meter absent"))
+    filled = tag("rect", width=f"{min(share, 1):.1%}", height="100%")
+    look = "meter over" if has_limit and share >= 1 else "meter"
+    return tag("span", text, tag("svg", filled, class_=look))
 
 
 def page(title: str, *sections: Html) -> str:

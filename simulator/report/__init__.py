@@ -1,0 +1,10 @@
+"""What happened in a real instance and its children, on the simulator's page.
+
+records.py reads the attempts one by one. Each of failures.py, requests.py and timeline.py keeps a
+summary of them whose size has a bound, summary.py puts those together, and page.py draws them.
+"""
+
+from nestor.simulator.report.page import report_page
+from nestor.simulator.report.summary import Report, read_report
+
+__all__ = ["Report", "read_report", "report_page"]
