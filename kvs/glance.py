@@ -25,8 +25,8 @@ _PENDING = (
 )
 _ENDED = "WHERE ended_at IS NOT NULL AND NOT is_worker ORDER BY ended_at DESC LIMIT ?"
 _LATEST_ATTEMPT = (
-    "SELECT nodes, started_at FROM attempts WHERE job = ? AND position = 0"
-    " ORDER BY number DESC LIMIT 1"
+    "SELECT nodes, started_at, ended_at FROM attempts WHERE job = ? AND position = 0"
+    " AND (final OR state = 'running') ORDER BY number DESC LIMIT 1"
 )
 
 
@@ -68,7 +68,7 @@ def _record(database: sqlite3.Connection, spec: JobSpec, row: Sequence[Any]) -> 
     nodes, shape = None, spec.shape
     if not spec.indexes:
         latest = state != PENDING and database.execute(_LATEST_ATTEMPT, (job,)).fetchone()
-        nodes, started_at = latest or (None, None)
+        nodes, started_at, ended_at = latest or (None, None, ended_at)
     each = {NODE: shape.nodes or 1} if shape.exclusive else requested(shape, shape.nodes or 1)
     return {
         "id": str(job),

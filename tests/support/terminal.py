@@ -3,6 +3,7 @@
 import os
 import pty
 import select
+import termios
 
 from support.waiting import wait_until
 
@@ -21,13 +22,20 @@ class Terminal:
         login = {"preexec_fn": lambda: os.login_tty(0), "start_new_session": False}
         return nestor.spawn(*words, env=env, **streams, **login)
 
+    def resize(self, columns, lines):
+        termios.tcsetwinsize(self.device, (lines, columns))
+
+    def modes(self):
+        return termios.tcgetattr(self.device)
+
     def type(self, text):
         os.write(self._screen, text.encode())
 
     def expect(self, text):
-        """Reads on until `text` has appeared."""
+        """Reads on until `text` has appeared, and returns what came before it."""
         wait_until(lambda: text.encode() in self._read())
-        self._unread = self._unread.partition(text.encode())[2]
+        before, _, self._unread = self._unread.partition(text.encode())
+        return before.decode()
 
     def exit_status(self, process):
         wait_until(lambda: self._read() is not None and process.poll() is not None)
