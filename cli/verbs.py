@@ -23,11 +23,12 @@ REFUSED = 2
 SECTIONS = {
     "Instances": ("start", "resume", "stop", "info"),
     "Submitting": ("submit", "run", "batch", "alloc"),
-    "Following": ("status", "wait", "logs", "events"),
+    "Following": ("status", "wait", "logs", "events", "top", "report"),
     "Controlling jobs": ("cancel", "signal", "retry", "hold", "release", "update", "purge"),
     "Changing size": ("grow", "shrink", "join"),
     "Sharing data": ("kvs",),
     "Resources and policies": ("resources", "drain", "undrain", "scheduler", "simulate"),
+    "Your shell": ("completion",),
 }
 VERBS = [verb for verbs in SECTIONS.values() for verb in verbs]
 
@@ -49,7 +50,7 @@ class _Verbs(click.Group):
         for title, verbs in SECTIONS.items():
             with formatter.section(title):
                 formatter.write_dl(
-                    [(f"{v:9}", self.get_command(ctx, v).get_short_help_str(80)) for v in verbs]
+                    [(f"{v:10}", self.get_command(ctx, v).get_short_help_str(80)) for v in verbs]
                 )
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -30,6 +30,8 @@ PINNED = Path(__file__).parents[1] / "compatibility" / "public.txt"
 MODULES = ["nestor.api", "nestor.simulator", "nestor.scheduler_plugins"]
 # Users get these from an attribute or a call, and never name them.
 UNNAMED_CLASSES = [
+    "nestor.api.glance.Glance",
+    "nestor.api.glance.JobGlance",
     "nestor.api.kvs.AsyncKvs",
     "nestor.api.kvs.Kvs",
     "nestor.api.kvs_values.Committed",
@@ -41,6 +43,7 @@ UNNAMED_CLASSES = [
 MADE_BY_NESTOR = {
     *("Client", "AsyncClient", "Job", "AsyncJob", "Kvs", "AsyncKvs", "Tenancy", "AsyncTenancy"),
     *("View", "Draft", "Waiting", "Running", "Allocation", "GraphIndex"),
+    *("Glance", "JobGlance", "Report"),
 }
 # Of these classes, plugins may use only what docs/plugins.md names. The rest is the dispatcher's.
 PARTLY_PUBLIC = {
@@ -51,6 +54,9 @@ PARTLY_PUBLIC = {
     "Running": "job allocation started_at ends_at",
     "Allocation": "totals",
     "GraphIndex": "names groups leaves",
+    # All but its timeline, which only the page reads.
+    "Report": "name state nodes total scheduler started_at makespan elements purged reruns wait "
+    "utilization failures requests children child_count to_json",
 }
 PROTOCOL_METHODS = {"__enter__", "__aenter__", "__iter__", "__aiter__", "__len__", "__getitem__"}
 
@@ -67,6 +73,8 @@ REPORTS = [
     "logs 1 --json",
     "events --json",
     "info --json",
+    "top --json",
+    "report --json",
     "resources --json",
     "scheduler list --json",
     "scheduler get --json",
@@ -85,7 +93,7 @@ REPORTS = [
     "simulate trace.json --json",
 ]
 # The keys of these objects are data.
-MAPPINGS = {"total", "free", "reasons", "row", "drained", "resources"}
+MAPPINGS = {"total", "free", "reasons", "row", "drained", "resources", "utilization", "child"}
 
 
 def current():
