@@ -10,17 +10,15 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import psutil
+from instances import instance
 
-from nestor.api import Client, start
+from nestor.api import Client
 
 TESTBED = Path(__file__).resolve().parents[1] / "tests" / "support" / "testbed"
 CPUS = len(os.sched_getaffinity(0))
@@ -30,15 +28,6 @@ TESTBED_NODES = 3
 MB = 10**6
 
 Row = tuple[str, str, str]
-
-
-@contextmanager
-def instance(**options: Any) -> Iterator[Client]:
-    with (
-        tempfile.TemporaryDirectory(dir=".") as folder,
-        start(state_dir=folder, **options) as client,
-    ):
-        yield client
 
 
 def emulated(nodes: int) -> Any:

@@ -5,11 +5,10 @@ Run it as `python benchmarks/elastic.py [--quick]`. It takes three minutes, near
 
 import argparse
 import sys
-import tempfile
 import time
 from typing import Any
 
-from nestor.api import start
+from instances import instance
 
 NODES = 8
 SKEW = (9, 1)
@@ -20,10 +19,7 @@ def makespan(ideal_seconds: int, **size: Any) -> float:
     """From the submission of the two children until both have ended."""
     jobs = ideal_seconds * NODES // JOB_SECONDS
     submit = [sys.executable, "-m", "nestor", "submit"]
-    with (
-        tempfile.TemporaryDirectory(dir=".") as folder,
-        start(state_dir=folder, emulate=True, nodes=NODES, cores=1) as root,
-    ):
+    with instance(emulate=True, nodes=NODES, cores=1) as root:
         began = time.perf_counter()
         children = [
             root.batch(

@@ -5,14 +5,12 @@ as `--cores 8` pretends them, so on a smaller machine they share its real ones a
 """
 
 import sys
-import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-
-from nestor.api import start
+from instances import instance
 
 CORES = 8
 TREE = (4, 2)
@@ -31,10 +29,7 @@ def cpu_seconds(pid: int) -> float:
 
 def run_true(elements: int, fan_out: tuple[int, ...] | None) -> Run:
     """The rate and the root's CPU time cover the whole array; the children's leave out start-up."""
-    with (
-        tempfile.TemporaryDirectory(dir=".") as folder,
-        start(state_dir=folder, cores=CORES) as client,
-    ):
+    with instance(cores=CORES) as client:
         client.submit(["/bin/true"], array=CORES).wait()
         root = client.info()["pid"]
         root_before, began = cpu_seconds(root), time.perf_counter()
@@ -76,10 +71,7 @@ def newest_pid() -> int:
 def skewed_ratio() -> float:
     """Quick elements set the chunks' size, and then a run of slow ones falls into one chunk."""
     items = [QUICK_SECONDS] * (QUICK // 2) + [SLOW_SECONDS] * SLOW + [QUICK_SECONDS] * (QUICK // 2)
-    with (
-        tempfile.TemporaryDirectory(dir=".") as folder,
-        start(state_dir=folder, cores=CORES) as client,
-    ):
+    with instance(cores=CORES) as client:
         began = time.perf_counter()
         status = client.submit(
             ["sleep", "{item}"], items=list(map(str, items)), fan_out=TREE

@@ -15,11 +15,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from statistics import median
-from typing import Any
 
 import zmq
+from instances import instance
 
-from nestor.api import AsyncClient, Client, connect, start
+from nestor.api import AsyncClient, Client, connect
 
 FAN_OUT = 4
 NODE_COUNTS = (4, 16, 64)
@@ -29,15 +29,6 @@ PATTERN_ROUNDS = 10
 READS_A_CONSUMER = 4
 
 Row = tuple[str, str, str]
-
-
-@contextmanager
-def instance(**options: Any) -> Iterator[Client]:
-    with (
-        tempfile.TemporaryDirectory(dir=".") as folder,
-        start(state_dir=folder, **options) as client,
-    ):
-        yield client
 
 
 def rate(action: Callable[[], object], times: int) -> float:
