@@ -25,7 +25,8 @@ from nestor.protocol.quantities import format_duration
 from nestor.protocol.states import FAILED, INTERRUPTED, TIMEOUT
 from nestor.protocol.wire import FrameReader, frame, unpack
 
-REPORT_DELAY_SECONDS = 0.05  # for reports that no core is waiting on
+# For reports that no core is waiting on. With many nodes, their number is what costs the leader.
+REPORT_DELAY_SECONDS = 0.1
 # Slurm sends SIGCONT to every process of a job just before it sends SIGTERM.
 OMEN_SECONDS = 2.0
 _SITE_SIGNALS = (signal.SIGTERM, signal.SIGKILL)
