@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 from nestor.api import elastic, following, listing, submitting
 from nestor.api.finding import Uri, enclosing_job, find_instance, is_command_of
 from nestor.api.kvs import AsyncKvs
-from nestor.api.logs import read_logs
 from nestor.api.options import (
     Changes,
     ChildOptions,
@@ -205,6 +204,8 @@ class AsyncClient:
         self, job: JobRef, follow: bool = False, attempt: int | None = None
     ) -> AsyncIterator[Output]:
         """The output of a job's latest attempt; of an array, element after element."""
+        from nestor.api.logs import read_logs
+
         return read_logs(self._session, id_of(job), follow, attempt)
 
     # Job control. Each takes jobs or filters, and returns the ids that it affected.
