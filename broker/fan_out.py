@@ -10,8 +10,8 @@ from typing import Any
 from nestor.broker.core import admission, fan_out
 from nestor.broker.core.ending import cancel
 from nestor.broker.core.families import Chunk, ChunkReport, Family
-from nestor.broker.core.fan_out import MAX_PERIOD_SECONDS, MIN_PERIOD_SECONDS
 from nestor.broker.core.model import Job
+from nestor.broker.core.pace import MIN_PERIOD_SECONDS, SLOWDOWN, Pace
 from nestor.broker.leader import Leader
 from nestor.kvs.rows import Rows
 from nestor.kvs.submissions import Accepted, CheckedSpec, NewJob, store
@@ -21,7 +21,6 @@ from nestor.protocol.idset import IdSet
 from nestor.protocol.spec import JobSpec, digest, pack_spec, unpack_spec
 
 DISK_RETRY_SECONDS = 1.0
-SLOWDOWN = 8  # a worker whose rate falls by this factor returns its stock at once
 
 
 async def hire_workers(leader: Leader) -> None:
@@ -76,6 +75,7 @@ class _Loan:
     unreported: IdSet
     outcomes: dict[str, IdSet] = field(default_factory=dict)  # synced here, not yet reported
     reported_cpu_seconds: float = 0.0
+    reported_running: int = 0
 
 
 class Borrower:
@@ -128,38 +128,39 @@ class Borrower:
 
     async def _trade(self) -> None:
         leader = self._leader
-        began = last = leader.now()
-        rate, period, has_slowed = 0.0, MIN_PERIOD_SECONDS, False
+        pace, has_slowed = Pace(leader.now()), False
         for sequence in range(1, 2**62):
             await leader.commit()
-            elapsed, last = leader.now() - last, leader.now()
             finished = sum(
                 len(ids) for loan in self._loans.values() for ids in loan.outcomes.values()
             )
-            weight = min(elapsed / min(period, 1.0), 1)
-            rate = 0.0 if has_slowed else rate + weight * (finished / max(elapsed, 1e-3) - rate)
-            period = min(max((last - began) / 4, MIN_PERIOD_SECONDS), MAX_PERIOD_SECONDS)
-            wanted = self._slots + int(rate * period) - self._outstanding()
+            pace.measure(leader.now(), finished, has_slowed=has_slowed)
+            wanted = self._slots + pace.stock - self._outstanding()
             held = self._held()
-            reports = self._reports(excess=-wanted - int(rate * period))
+            reports = self._reports(excess=-wanted - pace.stock)
             await leader.commit()
-            wanted = max(wanted, 1 + int(rate * period / 2) if self._is_dry() else 0)
+            wanted = max(wanted, 1 + pace.stock if self._is_dry() else 0)
             self._parent_has_more = False
             chunk = await self._ask_parent(
-                "exchange", sequence=sequence, held=held, reports=reports, wanted=wanted
+                "exchange",
+                sequence=sequence,
+                held=held,
+                reports=reports,
+                wanted=wanted,
+                least=pace.least_chunk,
             )
             self._is_in_doubt = False
             leader.wake()
             self._parent_has_more |= bool(chunk) or not wanted
             if chunk:
                 await self._borrow(Chunk._make(chunk))
-            has_slowed = await self._rest(period, rate)
+            has_slowed = await self._rest(pace.period, pace.rate)
 
     async def _rest(self, period: float, rate: float) -> bool:
         """Wait for the next trade. True if the elements have turned out far slower than `rate`."""
         leader, families = self._leader, self._state.families.values()
         deadline = leader.now() + period
-        while leader.now() < deadline or not self._loans:
+        while leader.now() < deadline or not self._has_news():
             before = self._outstanding()
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(MIN_PERIOD_SECONDS if self._loans else None):
@@ -172,9 +173,15 @@ class Borrower:
                     family.has_returns = False
             else:
                 has_slowed = before - self._outstanding() < rate * MIN_PERIOD_SECONDS / SLOWDOWN
-            if has_slowed and stock > self._slots:
+            if has_slowed and stock:
                 return True
         return False
+
+    def _has_news(self) -> bool:
+        return any(
+            loan.outcomes or loan.job.progress.running != loan.reported_running
+            for loan in self._loans.values()
+        )
 
     def _outstanding(self) -> int:
         return sum(len(loan.job.progress.unfinished) for loan in self._loans.values())
@@ -228,6 +235,7 @@ class Borrower:
                 )
             )
             loan.outcomes, loan.reported_cpu_seconds = {}, progress.cpu_seconds
+            loan.reported_running = progress.running
             if not loan.unreported:
                 del self._loans[number]
         return reports

@@ -42,8 +42,12 @@ class IdSet:
         return f"IdSet({self.ranges()})"
 
     def __and__(self, other: "IdSet") -> "IdSet":
-        few, many = sorted((self, other), key=lambda ids: len(ids._bounds))
-        return IdSet(part for start, stop in few.ranges() for part in many.within(start, stop))
+        few, many = (self, other) if len(self._bounds) < len(other._bounds) else (other, self)
+        both = IdSet()
+        for start, stop in few.ranges():
+            both._bounds += many._bounds_within(start, stop)
+        both._size = sum(both._bounds[1::2]) - sum(both._bounds[::2])
+        return both
 
     def __sub__(self, other: "IdSet") -> "IdSet":
         rest = self.copy()
@@ -60,8 +64,7 @@ class IdSet:
 
     def within(self, start: int, stop: int) -> list[tuple[int, int]]:
         """The ranges of members from `start` up to `stop`."""
-        low, high = bisect_right(self._bounds, start), bisect_left(self._bounds, stop)
-        cut = [start] * (low % 2) + self._bounds[low:high] + [stop] * (high % 2)
+        cut = self._bounds_within(start, stop)
         return list(zip(cut[::2], cut[1::2], strict=True)) if start < stop else []
 
     def first(self, count: int) -> "IdSet":
@@ -107,10 +110,14 @@ class IdSet:
         for start, stop in other.ranges():
             self.discard_range(start, stop)
 
+    def _bounds_within(self, start: int, stop: int) -> list[int]:
+        low, high = bisect_right(self._bounds, start), bisect_left(self._bounds, stop)
+        return [start] * (low % 2) + self._bounds[low:high] + [stop] * (high % 2)
+
     def _paint(self, start: int, stop: int, *, member: bool) -> None:
         if start >= stop:
             return
-        before = sum(high - low for low, high in self.within(start, stop))
-        self._size += (stop - start) * member - before
         low, high = bisect_left(self._bounds, start), bisect_right(self._bounds, stop)
+        covered = [start] * (low % 2) + self._bounds[low:high] + [stop] * (high % 2)
+        self._size += (stop - start) * member - (sum(covered[1::2]) - sum(covered[::2]))
         self._bounds[low:high] = [start] * (low % 2 != member) + [stop] * (high % 2 != member)

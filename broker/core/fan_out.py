@@ -11,20 +11,18 @@ from collections.abc import Iterable
 from nestor.broker.core.ending import cancel, check_failures, end_elements
 from nestor.broker.core.families import Chunk, ChunkReport, Family, Worker
 from nestor.broker.core.model import Job
+from nestor.broker.core.pace import MAX_PERIOD_SECONDS
 from nestor.broker.core.state import State
 from nestor.kvs.rows import SpanRow
 from nestor.protocol.arrays import Ranges, pack_items
 from nestor.protocol.idset import IdSet
 from nestor.protocol.shape import Shape
 from nestor.protocol.spec import ChildSpec, JobSpec, digest, pack_spec
-from nestor.protocol.state_dir import StateDir
 from nestor.protocol.states import CANCELLED, FAILED
 from nestor.protocol.wire import unpack
 
 MAX_FRUITLESS_WORKERS = 8  # beyond the first set; then the array fails rather than hire for ever
 MAX_CHUNK_ELEMENTS = 100_000
-# A worker reports after a quarter of the time that it has run so far, within these bounds.
-MIN_PERIOD_SECONDS, MAX_PERIOD_SECONDS = 0.25, 10.0
 
 
 def enlist(state: State, job: Job) -> None:
@@ -181,10 +179,11 @@ def take_report(state: State, family: Family, worker: Worker, report: ChunkRepor
     indexes, progress = job.template.indexes, job.progress
     worker.running[report.job, report.chunk] = report.running
     progress.cpu_seconds += report.cpu_seconds
-    returned = indexes.positions(report.returned) & lent & progress.unfinished
-    lent.subtract(returned)
-    family.has_returns |= bool(returned)
-    progress.ready.update(returned)
+    if report.returned:
+        returned = indexes.positions(report.returned) & lent & progress.unfinished
+        lent.subtract(returned)
+        family.has_returns |= bool(returned)
+        progress.ready.update(returned)
     for outcome, ranges in report.outcomes.items():
         if ended := indexes.positions(ranges) & lent & progress.unfinished:
             lent.subtract(ended)
@@ -214,17 +213,18 @@ def _count_running(state: State, family: Family, job: Job) -> None:
     state.changes.jobs[job.id] = job
 
 
-def lend(state: State, family: Family, worker: Worker, wanted: int) -> Chunk | None:
-    """No more than a share of what is left, so that the last chunks are small."""
+def lend(state: State, family: Family, worker: Worker, wanted: int, least: int) -> Chunk | None:
+    """No more than a share of what is left, so that the last chunks are as small as `least`."""
     job = next(iter(family.lendable()), None)
     worker.is_hungry = bool(wanted) and job is None
     if job is None or not wanted or state.stopping:
         return None
     template, progress = job.template, job.progress
     assert template.indexes
-    # A worker need not ration its own stock, since it can ask for more.
-    shares = 1 if template.spec.origin else 2 * len(family.workers)
-    count = min(wanted, -(-len(progress.ready) // shares), MAX_CHUNK_ELEMENTS)
+    # A worker that names no least would be slow to see that it has too much. That matters most at
+    # the root, which cannot ask for more.
+    shares = len(family.workers) + (1 if least or template.spec.origin else len(family.workers))
+    count = min(wanted, max(-(-len(progress.ready) // shares), least), MAX_CHUNK_ELEMENTS)
     positions = progress.ready.first(count)
     progress.ready.subtract(positions)
     worker.lent.setdefault(job.id, IdSet()).update(positions)
@@ -238,11 +238,10 @@ def lend(state: State, family: Family, worker: Worker, wanted: int) -> Chunk | N
 def _describe(state: State, job: Job, positions: IdSet) -> Chunk:
     template, spec, argv = job.template, job.template.spec, unpack(job.argv)
     assert template.indexes
-    state_dir = StateDir(state.settings.state_dir)
     if spec.script:
-        argv = (bytes(state_dir.scripts / spec.script.hex()), *argv[1:])
+        argv = (bytes(state.state_dir.scripts / spec.script.hex()), *argv[1:])
     items = pack_items([template.items.row(p) for p in positions]) if template.items else None
-    home = () if spec.origin else ((b"NESTOR_URI", state_dir.uri().encode()),)
+    home = () if spec.origin else ((b"NESTOR_URI", state.state_dir.uri().encode()),)
     part = spec._replace(
         indexes=template.indexes.ranges(positions),
         items=items and digest(items),

@@ -9,7 +9,6 @@ from nestor.protocol.arrays import substitute
 from nestor.protocol.orders import Define, Launch, Seat, Variables
 from nestor.protocol.settings import Settings, pack_settings
 from nestor.protocol.shape import Shape
-from nestor.protocol.state_dir import StateDir
 from nestor.protocol.wire import unpack
 from nestor.resources.allocation import Allocation
 from nestor.resources.gpus import gpu_environment
@@ -52,7 +51,7 @@ def describe(state: State, attempt: Attempt) -> Launch:
     template, spec = job.template, job.template.spec
     argv = unpack(job.argv)
     if spec.script:
-        script = StateDir(state.settings.state_dir).scripts / spec.script.hex()
+        script = state.state_dir.scripts / spec.script.hex()
         argv = (bytes(script), *argv[1:])
     variables = dict(spec.variables)
     if state.settings.emulate and attempt.is_one_process:
@@ -162,9 +161,8 @@ def _as_broker(state: State, attempt: Attempt, launch: Launch, seat: Seat, node:
     parent, job = state.settings, attempt.job
     child = job.template.spec.child
     assert child
-    state_dir = StateDir(parent.state_dir)
     settings = Settings(
-        str(state_dir.child(job.id).path),
+        str(state.state_dir.child(job.id).path),
         cwd=launch.cwd,
         remote_command=child.remote_command,
         keep_alive=child.keep_alive,

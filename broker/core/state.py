@@ -15,6 +15,7 @@ from nestor.protocol.orders import Order, Seat
 from nestor.protocol.settings import Settings
 from nestor.protocol.shape import Shape
 from nestor.protocol.spec import DependencyKind
+from nestor.protocol.state_dir import StateDir
 from nestor.resources.allocation import Allocation
 from nestor.resources.graph import ResourceGraph, Vertex
 from nestor.scheduler_plugins.dispatcher import Demand, Dispatcher, Running
@@ -61,6 +62,7 @@ class State:
         python: bytes,
     ) -> None:
         self.settings = settings
+        self.state_dir = StateDir(settings.state_dir)
         self.dispatcher = dispatcher
         self.blueprint = blueprint  # the instance's graph, given its nodes
         self.epoch = epoch

@@ -19,6 +19,7 @@ async def exchange(
     held: list[tuple[int, Ranges]],
     reports: list[Any],
     wanted: int,
+    least: int,
 ) -> Chunk | None:
     """Take outcomes and lend a chunk. Asked again after a reconnection, it lends the same.
 
@@ -31,7 +32,7 @@ async def exchange(
     if sequence != worker.last_exchange[0]:
         for report in reports:
             fan_out.take_report(state, family, worker, ChunkReport._make(report))
-        worker.last_exchange = (sequence, fan_out.lend(state, family, worker, wanted))
+        worker.last_exchange = (sequence, fan_out.lend(state, family, worker, wanted, least))
         call.leader.wake()
     if any(ChunkReport._make(report).outcomes for report in reports):
         await commit_patiently(call.leader)
