@@ -1,4 +1,5 @@
 from collections import defaultdict
+from functools import partial
 from typing import Any, Literal
 
 import click
@@ -36,8 +37,14 @@ def _pools(usage: dict[str, Any]) -> str:
     rows = []
     for pool, total in usage["total"].items():
         free = usage["free"][pool]
-        rows.append([pool, *(format_amount(each, total) for each in (total - free, free, total))])
+        used = max(0, round(total - free - _idle_but_drained(usage, pool), 3))  # GPUs are floats
+        show = format_rate if pool == "io" else partial(format_amount, total=total)
+        rows.append([pool, *map(show, (used, free, total))])
     return table(("POOL", "USED", "FREE", "TOTAL"), rows)
+
+
+def _idle_but_drained(usage: dict[str, Any], pool: str) -> float:
+    return sum(vertex["free"].get(pool, 0) for vertex in usage["vertices"] if vertex["drained"])
 
 
 def _vertices(usage: dict[str, Any]) -> str:

@@ -64,6 +64,7 @@ def test_a_full_edge_is_named(nestor, gate):
     assert "switch" in nestor.job(jobs[3])["reason"]
     rows = [line.split() for line in nestor("resources").stdout.splitlines()]
     assert ["core", "3", "1", "4"] in rows
+    assert ["io", "384MB/s", "128MB/s", "512MB/s"] in rows
     assert any(row[1:] == ["pfs", "192MB/s", "256MB/s"] for row in rows)
     assert "digraph" in nestor("resources", "--format", "dot").stdout
     graph = networkx.parse_graphml(nestor("resources", "--format", "graphml").stdout)
@@ -103,7 +104,9 @@ def test_a_drained_node_finishes_its_jobs_and_starts_none(nestor, gate):
     nestor("wait", running)
     assert "drained" in nestor.job(waiting)["reason"]
     assert "bad fan" in nestor("info").stdout
-    assert "drained" in nestor("resources").stdout
+    usage = nestor("resources").stdout
+    assert "drained" in usage
+    assert usage.splitlines()[1].split() == ["core", "0", "0", "2"]
     assert "elsewhere" in nestor.refusal("drain", "elsewhere")
     nestor("undrain", node)
     nestor("wait", waiting)
