@@ -40,18 +40,27 @@ def print_json_list(values: Iterable[object]) -> None:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Aligned columns with no borders, for `awk` and `grep` as much as for the eye."""
-    lines = [list(header)] if header else []
-    lines += [["-" if cell is None else printable(str(cell)) for cell in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
-    is_terminal = sys.stdout.isatty()
+    columns = [_padded(cells) for cells in zip(*[header] * bool(header), *rows, strict=True)]
+    if "STATE" in header and sys.stdout.isatty():
+        states = columns[header.index("STATE")]
+        states[:] = map(_coloured, states)
+    return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
 
-    def padded(cell: str, column: int) -> str:
-        padding = " " * (widths[column] - _width(cell))
-        if is_terminal and header and header[column] == "STATE" and cell in STATE_COLOURS:
-            cell = click.style(cell, fg=STATE_COLOURS[cell])
-        return cell + padding
 
-    return "\n".join("  ".join(map(padded, line, range(len(line)))).rstrip() for line in lines)
+def _padded(column: Sequence[object]) -> list[str]:
+    """Each distinct text is worked on once, as a long table mostly repeats itself."""
+    texts = ["-" if cell is None else str(cell) for cell in column]
+    shown = {text: printable(text) for text in set(texts)}
+    width = max(map(_width, shown.values()))
+    padded = {text: cell + " " * (width - _width(cell)) for text, cell in shown.items()}
+    return [padded[text] for text in texts]
+
+
+def _coloured(cell: str) -> str:
+    state = cell.rstrip()
+    if state not in STATE_COLOURS:
+        return cell
+    return click.style(state, fg=STATE_COLOURS[state]) + cell[len(state) :]
 
 
 def _width(text: str) -> int:

@@ -20,7 +20,7 @@ def job_table(records: Sequence[JobStatus]) -> str:
 
 def _job_row(record: JobStatus) -> tuple[str | None, ...]:
     name = record.name if record.item is None else f"{record.name} {record.item}"
-    nodes = shortened(compress(record.nodes), _CELL_LENGTH) or None
+    nodes = shortened(compress(record.nodes), _CELL_LENGTH) if record.nodes else None
     detail = describe_end(record) if record.ended else _describe_wait(record)
     return record.id, shortened(name, _CELL_LENGTH), record.state, _run_time(record), nodes, detail
 
@@ -32,7 +32,7 @@ def _run_time(record: JobStatus) -> str | None:
 
 
 def _describe_wait(record: JobStatus) -> str:
-    parts = [tally(record.counts or {})]
+    parts = [tally(record.counts)] if record.counts else []
     if record.reasons and len(record.reasons) > 1:
         parts += [f"{count:,}: {reason}" for reason, count in record.reasons.items()]
     else:

@@ -85,7 +85,7 @@ class RecordedJob:
         self._job = _Job._make(row)
         self.spec = _load_spec(database, self._job.spec)
         self._indexes = Indexes(self.spec.indexes) if self.spec.indexes else None
-        self._command = [os.fsdecode(word) for word in unpack(self._job.argv)]
+        self._command = _decode_argv(self._job.argv)
 
     def index(self, position: int) -> int | None:
         return self._indexes.index(position) if self._indexes else None
@@ -261,7 +261,7 @@ class _PurgedJob(RecordedJob):
         )
         self.spec = JobSpec(indexes=outcomes.indexes)
         self._indexes = Indexes(outcomes.indexes) if outcomes.indexes else None
-        self._command = []
+        self._command = ()
 
     def _record(self, element: Element) -> Record:
         record = super()._record(element)
@@ -298,6 +298,11 @@ def _load_spec(database: sqlite3.Connection, digest: bytes) -> JobSpec:
             _specs.clear()
         spec = _specs[digest] = unpack_spec(get_blob(database, digest))
     return spec
+
+
+@lru_cache(1)
+def _decode_argv(packed: bytes) -> tuple[str, ...]:
+    return tuple(map(os.fsdecode, unpack(packed)))
 
 
 @lru_cache(256)

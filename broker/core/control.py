@@ -14,7 +14,7 @@ def set_held(state: State, job: Job, held: bool) -> bool:
         return False
     job.held = held
     refresh(state, job)
-    if held and job.progress.attempts:
+    if held and job.attempts:
         recall_standby(state)
     state.changes.jobs[job.id] = job
     state.record("held" if held else "released", job=job.id)
@@ -26,13 +26,16 @@ def update(state: State, job: Job, spec: JobSpec, summary: str) -> None:
     old, packed = job.template, pack_spec(spec)
     state.changes.rows.blobs[digest(packed)] = packed
     state.dispatcher.offer(job, 0)
-    use_template(job, add_template(state, digest(packed), spec, old.environment, old.items))
+    shared = state.templates.get(digest(packed))
+    use_template(
+        job, shared or add_template(state, digest(packed), spec, old.environment, old.items)
+    )
     if spec.fan_out:
         fan_out.enlist(state, job)
     refresh(state, job)
     recall_standby(state)
     if spec.time_limit != old.spec.time_limit:
-        for attempt in job.progress.attempts.values():
+        for attempt in job.attempts.values():
             if attempt.run:
                 grants.set_time_limit(state, attempt, spec.time_limit)
                 if attempt.tenancy:

@@ -214,7 +214,7 @@ def cancel(
     state.changes.urgent = True
     if positions is None:
         progress.reason = reason
-    waiting = doomed - IdSet.of(attempt.position for attempt in attempts)
+    waiting = doomed - IdSet.of(attempt.position for attempt in attempts) if attempts else doomed
     if waiting:
         end_elements(state, job, waiting, CANCELLED, reason)
     for attempt in attempts:
@@ -228,7 +228,9 @@ def end_elements(
 ) -> None:
     """End elements that have no attempt here. The caller has written their spans."""
     progress = job.progress
-    for pending in (progress.unfinished, progress.ready, *progress.gates.values()):
+    if positions == progress.unfinished:  # far quicker, and very many jobs may end at once
+        progress.unfinished, progress.ready = IdSet(), IdSet()
+    for pending in filter(None, (progress.unfinished, progress.ready, *progress.gates.values())):
         pending.subtract(positions)
     for table in (progress.delayed, progress.tries):
         for position in [position for position in table if position in positions]:

@@ -10,6 +10,7 @@ Nothing is ever revived: running an element again is a new attempt with a new id
 """
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -105,6 +106,11 @@ class Job(Waiting):
         if self._progress is None:
             self._progress = Progress(IdSet.below(self.template.size))
         return self._progress
+
+    @property
+    def attempts(self) -> Mapping[int, "Attempt"]:
+        """By position. Unlike `progress`, asking leaves a waiting job as small as it was."""
+        return self._progress.attempts if self._progress else {}
 
     @property
     def ended(self) -> bool:

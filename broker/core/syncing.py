@@ -4,13 +4,16 @@ from collections import defaultdict
 
 from nestor.broker.core import dependencies
 from nestor.broker.core.ending import final_state
-from nestor.broker.core.model import Attempt, Job
+from nestor.broker.core.model import Attempt, Job, Progress
 from nestor.broker.core.reports import where
 from nestor.broker.core.state import Changes, State
 from nestor.kvs.rows import AttemptRow, JobRow
+from nestor.protocol.idset import IdSet
 from nestor.protocol.orders import Synced
 from nestor.protocol.states import CANCELLED, COMPLETED, FAILED, PENDING, RUNNING, TIMEOUT
 from nestor.protocol.wire import pack
+
+_UNTOUCHED = Progress(IdSet.below(1))  # so that holding many jobs does not make each one large
 
 
 def collect(state: State) -> Changes:
@@ -47,7 +50,7 @@ def on_synced(state: State, changes: Changes) -> None:
 
 
 def _job_row(job: Job) -> JobRow:
-    progress = job.progress
+    progress = job.progress if job.touched else _UNTOUCHED
     counts = progress.counts
     if progress.ended_at is not None:
         state, frontier, reason = final_state(job), job.template.size, progress.reason

@@ -1,26 +1,28 @@
 """Requests that act on jobs, which they name by id or by filter."""
 
-import asyncio
 import signal as signals
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from nestor.broker.core import admission, control, ending, starting
-from nestor.broker.core.model import Job
+from nestor.broker.core.model import Job, Template
+from nestor.broker.core.state import State
 from nestor.broker.handlers.call import Call
 from nestor.broker.handlers.specs import check_fit, read_spec
 from nestor.kvs import retry as retrying
 from nestor.kvs.recorded_jobs import as_glob
 from nestor.kvs.stored_jobs import Intake, indexes_of
 from nestor.protocol.arrays import Indexes
-from nestor.protocol.errors import RefusedError
+from nestor.protocol.errors import RefusedError, StorageError
 from nestor.protocol.ids import JobId, parse_id
 from nestor.protocol.idset import IdSet
-from nestor.protocol.spec import amend, pack_spec
+from nestor.protocol.spec import JobSpec, amend, pack_spec
 from nestor.protocol.states import ACTIVE, CANCELLED, FAILED, RUNNING, TIMEOUT
 
-JOBS_A_TURN = 2000  # so that acting on very many keeps no lease or client waiting
+JOBS_A_COMMIT = 2000  # so that acting on very many takes little memory, and keeps nobody waiting
 
 Ids = list[str] | None
 
@@ -43,7 +45,7 @@ async def signal(
     def act(job: Job, positions: IdSet | None) -> bool:
         running = [
             attempt
-            for position, attempt in job.progress.attempts.items()
+            for position, attempt in job.attempts.items()
             if not attempt.standing_by and (positions is None or position in positions)
         ]
         if (family := call.leader.state.families.get(job.id)) and positions is None:
@@ -81,18 +83,24 @@ async def update(
     name: str | None = None,
 ) -> list[str]:
     core = call.leader.state
-    chosen = await _select(call, jobs, state, name, whole=True)
-    specs = {}
+    chosen = list(await _select(call, jobs, state, name, whole=True))
+    specs: dict[Template, JobSpec] = {}
+
+    def amended(template: Template) -> JobSpec:
+        if template not in specs:
+            specs[template] = read_spec(pack_spec(amend(template.spec, changes))).spec
+        return specs[template]
+
     for text, job, _ in chosen:
-        spec = specs[job] = read_spec(pack_spec(amend(job.template.spec, changes))).spec
-        check_fit(core, spec)
-        if not spec.indexes and job.touched and job.progress.attempts and "shape" in changes:
+        if job.template not in specs:
+            check_fit(core, amended(job.template))
+        if not job.template.indexes and job.attempts and "shape" in changes:
             raise RefusedError(f"job {text} is running, so its resources are settled")
     flat = {**changes.get("shape", {}), **changes}
     summary = ", ".join(f"{field}={value}" for field, value in flat.items() if field != "shape")
 
     def act(job: Job, _: IdSet | None) -> bool:
-        control.update(core, job, specs[job], summary)
+        control.update(core, job, amended(job.template), summary)
         return True
 
     return await _apply(call, chosen, act)
@@ -139,7 +147,7 @@ def _amended(database: sqlite3.Connection, *request: Any) -> list[bytes]:
         database.execute("ROLLBACK")
 
 
-Chosen = list[tuple[str, Job, IdSet | None]]
+Chosen = Iterable[tuple[str, Job, IdSet | None]]
 
 
 async def _select(
@@ -151,7 +159,7 @@ async def _select(
         raise RefusedError(f"{state} jobs have ended; this acts on pending or running ones")
     targets = [(text, parse_id(text)) for text in jobs or ()]
 
-    def look_up(database: sqlite3.Connection) -> set[int]:
+    def look_up(database: sqlite3.Connection) -> set[int] | None:
         for text, target in targets:
             indexes = indexes_of(database, target.job)
             if target.selection and not Indexes(indexes).positions(target.selection):
@@ -159,41 +167,51 @@ async def _select(
             if target.selection and whole:
                 raise RefusedError(f"this acts on whole jobs; name {target.job}, not {text}")
         query = "SELECT id FROM jobs WHERE ended_at IS NULL AND name GLOB ?"
-        return {job for (job,) in database.execute(query, (as_glob(name),))} if name else set()
+        return {job for (job,) in database.execute(query, (as_glob(name),))} if name else None
 
     named = await leader.journal.read(look_up)
-    active = leader.state.jobs
+    leader.now()
     if jobs is None:
         workers = {job for family in leader.state.families.values() for job in family.workers}
-        targets = [(str(job), JobId(job)) for job in active if job not in workers]
-    chosen: Chosen = []
+        ids = [job for job in leader.state.jobs if job not in workers]
+        return _match(leader.state, ((str(job), JobId(job)) for job in ids), state, named)
+    return _match(leader.state, targets, state, named)
+
+
+def _match(
+    core: State, targets: Iterable[tuple[str, JobId]], state: str | None, named: set[int] | None
+) -> Iterator[tuple[str, Job, IdSet | None]]:
     for text, target in targets:
-        job = active.get(target.job)
-        if job is None or job.ended or (name and job.id not in named):
+        job = core.jobs.get(target.job)
+        if job is None or job.ended or (named is not None and job.id not in named):
             continue
         indexes = job.template.indexes
         positions = indexes.positions(target.selection) if indexes and target.selection else None
         if state is not None:
-            attempts = job.progress.attempts
-            running = IdSet.of(p for p, attempt in attempts.items() if not attempt.standing_by)
-            if family := leader.state.families.get(job.template.spec.origin or job.id):
-                for worker in family.workers.values():  # any that is lent may be running
-                    running.update(worker.lent.get(job.id, IdSet()) & job.progress.unfinished)
-            matching = running if state == RUNNING else job.progress.unfinished - running
+            matching = _elements_in(core, job, state)
             positions = matching if positions is None else matching & positions
         if positions is None or positions:
-            chosen.append((text, job, positions))
-    leader.now()
-    return chosen
+            yield text, job, positions
+
+
+def _elements_in(core: State, job: Job, state: str) -> IdSet:
+    if not job.touched:
+        return IdSet.below(0 if state == RUNNING else job.template.size)
+    running = IdSet.of(p for p, attempt in job.attempts.items() if not attempt.standing_by)
+    if family := core.families.get(job.template.spec.origin or job.id):
+        for worker in family.workers.values():  # any that is lent may be running
+            running.update(worker.lent.get(job.id, IdSet()) & job.progress.unfinished)
+    return running if state == RUNNING else job.progress.unfinished - running
 
 
 async def _apply(call: Call, chosen: Chosen, act: Callable[[Job, IdSet | None], bool]) -> list[str]:
-    affected = []
-    for start in range(0, len(chosen), JOBS_A_TURN):
-        if start:
-            await asyncio.sleep(0)
-            call.leader.now()
-        part = chosen[start : start + JOBS_A_TURN]
+    affected: list[str] = []
+    rest = iter(chosen)
+    while part := list(islice(rest, JOBS_A_COMMIT)):
         affected += [text for text, job, positions in part if not job.ended and act(job, positions)]
+        if len(part) == JOBS_A_COMMIT:
+            with suppress(StorageError):  # it is tried again, and reported below
+                await call.leader.commit()
+            call.leader.now()
     await call.leader.commit()
     return affected

@@ -63,18 +63,17 @@ async def _explained(query: Callable[..., Any], call: Call) -> Any:
 
 
 def _explain(state: State, record: dict[str, Any]) -> None:
-    target = parse_id(record["id"])
-    job = state.jobs.get(target.job)
+    job, index = state.jobs.get(int(record["id"].partition("_")[0])), record.get("index")
     if job is None:
         return
     indexes = job.template.indexes
-    if indexes and target.index is None:
+    if indexes and index is None:
         record["reasons"] = reasons = waiting.count_reasons(state, job)
         record["reason"] = next(iter(reasons), None)
         if job.count:
             record["expected_start"] = waiting.explain(state, job).expected_start
     elif record["state"] == PENDING:
-        position = indexes.position(target.index or 0) if indexes else 0
+        position = indexes.position(index or 0) if indexes else 0
         why = waiting.explain_element(state, job, position or 0)
         record["reason"], record["expected_start"] = why
 

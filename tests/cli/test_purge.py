@@ -1,0 +1,35 @@
+"""`nestor purge`, as users meet it. tests/api/test_purge.py has the details."""
+
+import re
+
+SCRIPT = """
+set -e
+first=$(nestor submit sh -c 'echo first >> log')
+nestor wait $first
+nestor run sh -c 'echo second >> log'
+nestor purge --all
+[ -e again ] || exit 3
+nestor submit --dependency afterok:$first sh -c 'echo third >> log'
+"""
+
+
+def test_purge_says_what_it_freed(nestor):
+    nestor.start()
+    for _ in range(2):
+        nestor.submit("--wait", "seq", 100_000)
+    assert "--older-than" in nestor.refusal("purge")
+    assert "no job was purged" in nestor("purge", "--older-than", "1d").stderr
+    assert re.fullmatch(r"nestor: purged 1 job and freed \S+iB: 1\n", nestor("purge", 1).stderr)
+    assert "job 1 was purged" in nestor.refusal("logs", 1)
+    assert nestor("status").stderr == ""  # which would mention jobs that it does not show
+    nestor("stop")
+    report = nestor.json("purge", "--all")
+    assert report["jobs"] == ["2"]
+    assert report["freed_bytes"] > 500_000
+
+
+def test_a_script_that_purges_can_be_run_again(nestor):
+    nestor("start", "--state-dir", "state", "sh", "-c", SCRIPT, status=3)
+    (nestor.cwd / "again").touch()
+    nestor("start", "--state-dir", "state", "sh", "-c", SCRIPT)
+    assert (nestor.cwd / "log").read_text() == "first\nsecond\nthird\n"
