@@ -17,7 +17,7 @@ from nestor.resources.allocation import Allocation
 
 
 def adopt(state: State, censuses: Mapping[str, Census], grants: Mapping[int, bytes]) -> None:
-    """Take over the attempts of an earlier leader that are still whole."""
+    """Take over the attempts of an earlier leader. Those that are not whole are then ended."""
     found: dict[int, dict[str, Held]] = defaultdict(dict)
     for node, census in censuses.items():
         for held in map(Held._make, census.held):
@@ -43,9 +43,10 @@ def _adopt_one(state: State, job: Job, parts: dict[str, Held], grant: bytes | No
         parts, found = {node: parts[node] for node in allocation.nodes}, parts
     elif is_child and not all(part.ended for part in parts.values()):
         return
-    nodes = allocation.nodes if allocation else tuple(parts)
+    planned = allocation.nodes if allocation else tuple(parts)
+    nodes = tuple(node for node in planned if node in parts)
     before = job.progress.tries.get(held.position, Tries(0, 0, 0))
-    if not parts.keys() >= set(nodes) or before.number > held.number:
+    if before.number > held.number:
         return
     if before.number == held.number and before.concluded:
         return
@@ -54,6 +55,10 @@ def _adopt_one(state: State, job: Job, parts: dict[str, Held], grant: bytes | No
     job.progress.ready.discard(held.position)
     refresh(state, job)
     attempt.standing_by = allocation is None
+    if allocation and nodes != planned:
+        # Its element must wait for what is left. What the nodes shared may be another's by now.
+        allocation = allocation.on(nodes)
+        attempt.verdict = Verdict(INTERRUPTED, CUT_OFF, overrides=True)
     if allocation and not all(part.ended for part in parts.values()):
         attempt.run = state.dispatcher.adopt(job, allocation, held.started_at or state.now)
         attempt.run.owner = attempt

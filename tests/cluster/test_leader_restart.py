@@ -8,7 +8,7 @@ import pytest
 
 from nestor.api import connect
 from support.leaks import is_alive
-from support.nodes import Witness
+from support.nodes import Witness, follower
 from support.waiting import wait_until
 
 
@@ -101,3 +101,19 @@ def test_a_fan_out_keeps_its_workers_and_their_loans(client, gate, tmp_path):
     counts = job.wait().counts
     assert (counts["completed"], counts["cancelled"]) == (29, 1)
     assert Counter(index for index, _ in starts()) == Counter(range(1, 31))
+
+
+def test_a_job_that_spanned_the_leaders_node_starts_over_only_once_its_rest_is_gone(client, gate):
+    client.undrain("node0")
+    client.submit((witness := Witness(gate)).command, nodes=2)
+    (node,) = dict(witness.await_starts(2)).keys() - {"node0"}
+    (launcher,) = follower(node).children()
+    launcher.suspend()
+    try:
+        restart_leader(client)
+        probe = client.submit(["true"])
+        wait_until(lambda: probe.status().ended or len(witness.starts()) > 2)
+        assert len(witness.starts()) == 2
+    finally:
+        launcher.resume()
+    assert not any(is_alive(pid) for _, pid in witness.await_starts(4)[:2])
