@@ -28,14 +28,18 @@ def choose_address(interface: str | None, peers: Sequence[str]) -> str:
 
 
 def _own_addresses() -> list[tuple[str, str]]:
-    """The name and address of each interface that is up."""
-    down = {name for name, state in psutil.net_if_stats().items() if not state.isup}
-    return [
+    """The name and address of each interface that is up, those with a carrier first.
+
+    One without may be cut off only for now, and a broker keeps its address for good.
+    """
+    flags = {name: state.flags.split(",") for name, state in psutil.net_if_stats().items()}
+    own = [
         (name, address.address)
         for name, addresses in psutil.net_if_addrs().items()
         for address in addresses
-        if address.family == socket.AF_INET and name not in down
+        if address.family == socket.AF_INET and "up" in flags.get(name, ["up"])
     ]
+    return sorted(own, key=lambda each: "running" not in flags.get(each[0], ["running"]))
 
 
 def _address_on(interface: str, own: list[tuple[str, str]]) -> str:

@@ -34,3 +34,14 @@ print(choose_address(None, sys.argv[1:]))' "$@"
     """
     addresses = run_on_cluster(script, tmp_path, nodes=1, slurm=False).stdout.split()
     assert addresses == ["198.18.0.254", "198.19.0.1", "198.18.0.254", "127.0.0.1"]
+
+
+def test_a_host_that_is_cut_off_for_now_keeps_its_address(tmp_path):
+    script = """
+    ip link set node1 down
+    until ip -n node1 link show eth0 | grep -q NO-CARRIER; do sleep 0.05; done
+    on-node node1 python -c 'from nestor.broker.interfaces import choose_address
+print(choose_address(None, []), choose_address("eth0", []))'
+    """
+    addresses = run_on_cluster(script, tmp_path, nodes=1, slurm=False).stdout.split()
+    assert addresses == ["198.18.0.1"] * 2
