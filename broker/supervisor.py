@@ -18,7 +18,7 @@ from collections.abc import Callable
 from functools import partial
 
 from nestor.broker import bootstrap, control_line, full_disk, ownership
-from nestor.broker.command import Command
+from nestor.broker.command import Command, turn_away_clients
 from nestor.broker.control_line import CODEC, Message
 from nestor.broker.processes import become_subreaper, describe_exit, die_with_parent, kill_adopted
 from nestor.broker.state_setup import prepare_state_dir, settle_settings
@@ -120,6 +120,7 @@ class Supervisor:
             status, message, command_may_finish = self._last_word
             self._leader.wait()
             self._leader_output.finish()
+            turn_away_clients(self._listener)
             self._command.end(patient=command_may_finish)
             if message:
                 _say(message)
