@@ -102,6 +102,16 @@ def test_the_bandwidth_limit_holds_and_is_what_holds_the_jobs_back(tmp_path):
     assert peak_rate(tmp_path / "free", "10MB/s") > 1_000_000
 
 
+def test_the_bootstrap_brackets_the_half_life_and_is_not_computed_twice(tmp_path, monkeypatch):
+    report = python(EXAMPLES / "bootstrap.py", cwd=tmp_path)
+    estimate, low, high = map(float, re.findall(r"\d\.\d+", report))
+    assert 4.7 < low < min(estimate, 5) <= max(estimate, 5) < high < 5.3
+    assert python(EXAMPLES / "bootstrap.py", cwd=tmp_path) == report
+    monkeypatch.chdir(tmp_path)
+    with connect() as second_run:
+        assert second_run.status(all=True) == []
+
+
 def test_the_demo_verifies_its_archives(tmp_path):
     """On one package of the library, to be quick."""
     count = len(list(Path(json.__file__).parent.glob("*.py")))
