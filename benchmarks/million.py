@@ -12,6 +12,7 @@ import argparse
 import contextlib
 import os
 import shutil
+import signal
 import tempfile
 import time
 import traceback
@@ -24,10 +25,14 @@ import psutil
 from one_machine import CPUS, NESTOR, TRUE, command_ms, timed, xargs_rate
 
 from nestor.api import Client, connect
+from nestor.protocol.owner import read_record
+from nestor.protocol.state_dir import StateDir
 
 POLL_SECONDS = 0.25
 ROUNDS = 5
 STATUSES_A_TENTH = 3
+
+SOCKET_DIRS: list[Path] = []  # of killed instances; `resume` finds the proof of their death there
 
 
 class Mark(NamedTuple):
@@ -57,10 +62,11 @@ class Instance:
         info = self.client.info()
         self.leader = psutil.Process(info["pid"])
         self.supervisor = psutil.Process(info["supervisor_pid"])
+        self.launchers = self.leader.children()
 
     def mark(self) -> Mark:
         completed = self.client.counts()["elements"]["completed"]
-        below = [sum(child.cpu_times()[:4]) for child in self.leader.children()]
+        below = [sum(child.cpu_times()[:4]) for child in self.launchers]
         return Mark(completed, time.perf_counter(), sum(self.leader.cpu_times()[:2]), sum(below))
 
     def peak_megabytes(self) -> float:
@@ -72,20 +78,17 @@ class Instance:
 
     def kill(self) -> None:
         """`kill -9` of everything, with no time for any process to notice the others go."""
-        socket_dirs = {
-            Path(each.laddr).parent  # type: ignore[arg-type]
-            for each in self.supervisor.net_connections("unix")
-            if each.laddr
-        }
+        owner = read_record(StateDir(self.state_dir)).owner
+        assert owner
+        SOCKET_DIRS.append(Path(owner.socket_path).parent)
         self.client.close()
-        processes = [self.supervisor, *self.supervisor.children(recursive=True)]
-        for act in psutil.Process.suspend, psutil.Process.kill:
-            for process in processes:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    act(process)
+        processes: set[psutil.Process] = set()
+        while new := {self.supervisor, *self.supervisor.children(recursive=True)} - processes:
+            processes |= new
+            send_signal(new, signal.SIGSTOP)
+        send_signal(processes, signal.SIGKILL)
         while any(map(is_alive, processes)):
             time.sleep(0.01)
-        LEFT_BEHIND.update(socket_dirs)
 
     def stop(self) -> None:
         if is_alive(self.supervisor):
@@ -93,7 +96,10 @@ class Instance:
         self.client.close()
 
 
-LEFT_BEHIND: set[Path] = set()  # by killed instances; `resume` looks there for proof of death
+def send_signal(processes: set[psutil.Process], number: int) -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
 
 
 def is_alive(process: psutil.Process) -> bool:
@@ -174,7 +180,7 @@ def run(name: str, size: int, pending: int, submit: Callable[[Client], object]) 
         during = follow(ours, idle, size)
         show_ratio("  xargs, just after / just before", "-", xargs_rate(), before, "jobs/s")
         show("leader's peak memory", ours.peak_megabytes(), "< 150", "MB")
-        show("state for each element", ours.state_bytes() / size, "< 300", "bytes")
+        show(f"state for each of the {name}", ours.state_bytes() / size, "< 300", "bytes")
         if during:
             busy_ms, beside_ms = (median(side) for side in zip(*during, strict=True))
             show_ratio("status during the run / idle", "<= 2", busy_ms, idle_ms, "ms")
@@ -195,20 +201,18 @@ def compare_status(name: str, ours: Instance, idle: Instance) -> None:
 
 
 def compare_resume(state_dir: Path, size: int, pending: int) -> None:
-    fresh, resumed = [], []
+    fresh, resumed, found = [], [], set()
     for number in range(ROUNDS):
         with instance(state_dir.with_suffix(f".{number}")) as new:
             fresh.append(new.ready_ms)
         with instance(state_dir, "resume", "--detach") as old:
             resumed.append(old.ready_ms)
             counts = old.client.counts()["elements"]
-            assert (counts["completed"], counts["pending"] + counts["running"]) == (
-                size,
-                pending + 1,
-            )
+            found.add((counts["completed"], counts["pending"] + counts["running"]))
             old.kill()
     name = f"resume after kill -9, {pending:,} pending / start"
     show_ratio(name, "<= 2", median(resumed), median(fresh), "ms")
+    assert found == {(size, pending + 1)}, f"jobs were lost or ran meanwhile: {found}"
 
 
 def array(options: argparse.Namespace) -> None:
@@ -241,7 +245,7 @@ def main() -> int:
             except Exception:  # a long run is not to be lost with the one before it
                 traceback.print_exc()
                 status = 1
-    for directory in LEFT_BEHIND:
+    for directory in SOCKET_DIRS:
         shutil.rmtree(directory, ignore_errors=True)
     return status
 

@@ -206,3 +206,13 @@ def test_an_executor_works_on_with_the_workers_that_it_has(on_small_disk):
     """
     result = nestor("start", "--cores", 4, "--state-dir", "disk/state", "python", "-c", program)
     assert result.stdout == "True\n"
+
+
+def test_purge_makes_room_on_a_full_disk(on_small_disk, monkeypatch):
+    nestor, disk = on_small_disk
+    monkeypatch.setenv("NESTOR_URI", nestor.start("--state-dir", "disk/state"))
+    nestor.submit("--wait", "head", "-c", "1M", "/dev/zero")
+    fill(disk)
+    nestor("submit", "echo", "x" * 50_000, status=2)
+    assert nestor.json("purge", "--all")["jobs"] == ["1"]
+    nestor("run", "echo", "x" * 50_000)

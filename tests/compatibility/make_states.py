@@ -117,6 +117,16 @@ def make_crashed(path):
     client.close()
 
 
+def make_purged(path):
+    """Tombstones of each kind, and a job that depends on them."""
+    client = start(state_dir=path, cores=2)
+    client.submit(shell("exit 3"), key="first").wait()
+    client.submit(shell("echo {index}; [ {index} != 4 ]"), array="2-6:2").wait()
+    client.submit(["echo", "kept"], dependency="afternotok:1,afterok:2_6", hold=True)
+    client.purge(all=True)
+    client.close()
+
+
 def answers(state):
     """What the command line reads from an instance that has ended, by the words that ask for it."""
 
@@ -126,6 +136,8 @@ def answers(state):
 
     questions = ["status --all", "status --all --expand", "status --tree", "events", "kvs ls -r"]
     with connect(state) as client:
+        if purged := client.counts()["purged"]:
+            questions += [f"status --expand {job + 1}" for job in range(purged)]
         for job in client.status(all=True):
             questions.append(f"logs {job.id}")
             if job.is_child:
@@ -140,7 +152,9 @@ def make_all(destination):
     HOME.mkdir()
     UNFINISHED.touch()
     os.chdir("/")  # where the jobs can also run later
-    for name, make in ("stopped", make_stopped), ("crashed", make_crashed):
+    for name, make in ("stopped", make_stopped), ("crashed", make_crashed), ("purged", make_purged):
+        if (destination / name).exists():
+            continue
         make(HOME / name)
         shutil.copytree(HOME / name, destination / name)
         lines = [f"{json.dumps(q)}: {json.dumps(a)}" for q, a in answers(HOME / name).items()]

@@ -18,6 +18,8 @@ pytestmark = pytest.mark.parametrize("release", FORMATS, ids=lambda path: path.n
 
 
 def restore(release, name, nestor):
+    if (release.name, name) == ("format-1", "purged"):
+        pytest.skip("format 1 had no purge")
     return shutil.copytree(release / name, nestor.cwd / name)
 
 
@@ -39,7 +41,7 @@ def test_the_present_format_has_stored_states_too(release):
     assert STATES / f"format-{FORMAT_VERSION}" in FORMATS, "make them with make_states.py"
 
 
-@pytest.mark.parametrize("name", ["stopped", "crashed"])
+@pytest.mark.parametrize("name", ["stopped", "crashed", "purged"])
 def test_a_state_reads_as_it_did_for_its_release_and_is_not_changed_by_that(nestor, release, name):
     state = restore(release, name, nestor)
     before = contents(state)
@@ -122,3 +124,12 @@ def test_a_crashed_instance_is_resumed_from_its_log(nestor, release):
         assert [job.state for job in jobs] == ["completed"] * 3
         assert [client.job(job).stdout() for job in jobs] == [b"done\n", b"try 2\n", b"next\n"]
         assert client.kvs.get("text") == "kept"
+
+
+def test_purged_jobs_still_settle_dependencies_and_keys(nestor, release):
+    state = restore(release, "purged", nestor)
+    nestor.resume(state)
+    with connect(state) as client:
+        client.release(3)
+        assert client.job(3).wait().state == "completed"
+        assert client.submit(["sh", "-c", "exit 3"], key="first", cwd="/").id == "1"
