@@ -54,7 +54,10 @@ async def read_output(call: Call, cursors: list[tuple[str, str, int, bool]]) -> 
         member, found = leader.state.members.get(node), None
         if member and not member.silent and node != leader.plan.node:
             found = await leader.ask(node, lambda id: ReadOutput(id, own))
-        found = found or await asyncio.to_thread(read_pages, leader.state_dir.output, own)
+        try:
+            found = found or await asyncio.to_thread(read_pages, leader.state_dir.output, own)
+        except (OSError, ValueError) as error:
+            raise RefusedError(f"cannot read that output ({error!s:.200})") from None
         for number, page in zip(numbers, found, strict=True):
             pages[number] = page
 

@@ -1,0 +1,156 @@
+"""Requests that are nearly right, made from the handlers' own signatures, sent to real brokers."""
+
+import inspect
+import os
+import random
+import socket
+import types
+import typing
+from collections.abc import Sequence
+
+import pytest
+
+from nestor.api import connect
+from nestor.broker import handlers
+from nestor.kvs.history import QUERIES
+from nestor.kvs.keys import Arrival
+from nestor.protocol.requests import Reply
+from nestor.protocol.shape import Shape
+from nestor.protocol.spec import AMENDABLE, JobSpec, digest
+from nestor.protocol.state_dir import parse_uri
+from nestor.protocol.wire import VERSION, FrameReader, frame, pack, unpack
+from support.fuzz import EFFORT, FLOATS, INTEGERS, TEXTS, altered, odd_value
+from support.waiting import PATIENCE_SECONDS
+
+OPERATIONS = {function.__name__: function for function in handlers._FUNCTIONS} | QUERIES
+del OPERATIONS["stop"], OPERATIONS["command_ended"]  # they would be obeyed
+IDS = ["1", "2", "3", "2_1", "2_[1-3]", "2_[3-1]", "2_[1-9:0]", "1_1", "0", "9" * 18, "1/1"]
+WORDS = [*TEXTS, *IDS, "pending", "running", "failed", "node0", "node1", "easy", "knn:neighbours=0"]
+BLOBS = [pack({}), pack({b"A=": b"\0"}), b"one\0two\0", b"#!/bin/true\n", b""]
+
+
+class Requests:
+    """Every command is harmless, and every path is below `directory`."""
+
+    def __init__(self, seed, directory):
+        self.rng = random.Random(seed)
+        self.directory = os.fsencode(directory)
+
+    def make(self):
+        rng = self.rng
+        operation = rng.choice([*OPERATIONS, *["submit"] * 10, *["kvs_commit", "update"] * 3])
+        hints = typing.get_type_hints(function := OPERATIONS[operation])
+        _, *parameters = inspect.signature(function).parameters.values()
+        given = [p.name for p in parameters if p.default is p.empty or rng.random() < 0.5]
+        arguments = {name: self.argument(name, hints[name]) for name in given}
+        if operation == "submit":
+            argv = rng.choice([[b"/bin/true"], [b"/bin/false", b"{item}"], [b"/bin/sleep", b"9"]])
+            arguments["jobs"] = [[0, argv, self.value(str | None), self.value(str | None)]]
+        elif rng.random() < 0.2:
+            arguments = altered(arguments, rng)
+        return operation, arguments
+
+    def argument(self, name, kind):
+        rng = self.rng
+        match name:
+            case "blobs":
+                return BLOBS
+            case "specs":
+                place = {"environment": digest(rng.choice(BLOBS[:2])), "cwd": self.directory}
+                return [pack(self.fields(JobSpec) | place)]
+            case "changes":
+                return self.fields(JobSpec, sorted(AMENDABLE))
+            case "shape":
+                return self.fields(Shape)
+            case "arrivals":
+                return [pack(self.value(Arrival))]
+            case "wait":
+                return rng.choice(FLOATS)
+            case "argv":
+                return [b"/bin/true"]
+            case "job" | "jobs" if "str" in str(kind) and rng.random() < 0.8:
+                return rng.choice(IDS) if name == "job" else [rng.choice(IDS)]
+            case "key" | "fence" | "directory" if rng.random() < 0.7:
+                return rng.choice(["a", "a.b"])
+        return self.value(kind)
+
+    def fields(self, record, names=None):
+        hints = typing.get_type_hints(record)
+        chosen = self.rng.sample(names or record._fields, self.rng.randrange(4))
+        return {name: self.value(hints[name]) for name in chosen}
+
+    def value(self, kind):
+        rng, origin, parts = self.rng, typing.get_origin(kind), typing.get_args(kind)
+        if kind is typing.Any or rng.random() < 0.02:
+            return odd_value(rng)
+        if origin in (types.UnionType, typing.Union):
+            return self.value(rng.choice(parts))
+        if origin is typing.Literal:
+            return rng.choice(parts)
+        if origin in (list, Sequence) or parts[1:] == (...,):
+            return [self.value(parts[0]) for _ in range(rng.choice([0, 1, 1, 1, 2]))]
+        if origin is tuple:
+            return list(map(self.value, parts))
+        if hasattr(kind, "_fields"):
+            hints = typing.get_type_hints(kind).values()
+            has_defaults = len(kind._field_defaults) == len(hints)
+            return self.fields(kind) if has_defaults else list(map(self.value, hints))
+        if kind is bytes:
+            return rng.choice(
+                [digest(rng.choice(BLOBS)), pack(odd_value(rng)), b"", b"\xc1"]
+            ).lstrip(b"/")
+        edges = {int: INTEGERS, float: FLOATS, str: WORDS, bool: [True, False]}
+        return rng.choice(edges.get(kind, [None]))
+
+
+def failures(socket_path, requests):
+    """Sends each request, and yields those that a broker could neither serve nor refuse."""
+    sent, frames = {}, FrameReader()
+    with socket.socket(socket.AF_UNIX) as stream:
+        stream.settimeout(PATIENCE_SECONDS)
+        stream.connect(socket_path)
+        for number, request in enumerate(requests, 1):
+            # Many requests rightly wait. The answer to one behind them shows that they were read.
+            sent[2 * number] = request
+            for each, body in (2 * number, request), (2 * number + 1, ("kvs_stats", {})):
+                stream.sendall(frame(pack((VERSION, b"fuzzer", each, 0, *body))))
+            answered = set()
+            while 2 * number + 1 not in answered:
+                data = stream.recv(2**20)
+                assert data, f"the broker died at {request}"
+                for reply in (Reply._make(unpack(payload)) for payload in frames.feed(data)):
+                    answered.add(reply.id)
+                    if reply.error in ("NestorError", "StorageError"):
+                        yield f"{reply.body:.150} from {sent.get(reply.id)!r:.400}"
+
+
+@pytest.mark.parametrize("seed", range(EFFORT))
+@pytest.mark.parametrize("node", ["node0", "node1"], ids=["leader", "follower"])
+def test_each_request_is_served_or_refused(nestor, node, seed):
+    uri = nestor.start("--emulate", "--nodes", 2, "--cores", 2, "--grace", "0s")
+    with connect(uri) as client:
+        holder = client.submit(
+            ["sh", "-c", "echo $NESTOR_NODE $NESTOR_URI; exec sleep 1000"], nodes=2, tasks=2
+        )
+        client.submit(["sleep", 1000], array=5, max_running=1)
+        lines = (output.data.decode().split() for output in client.logs(holder, follow=True))
+        door = next(parse_uri(uri)[1] for name, uri in lines if name == node)
+
+        requests = Requests(f"{node} {seed}", nestor.cwd)
+        found = list(failures(door, (requests.make() for _ in range(400))))
+        assert not found, "\n".join(found)
+        assert (client.info()["epoch"], client.info()["lost_nodes"]) == (1, [])
+        known = [job.id for job in client.status(all=True)]
+
+    nestor("stop")
+    nestor.resume()  # whatever was accepted can also be loaded
+    with connect(uri) as client:
+        assert {job.id for job in client.status(all=True)} >= set(known)
+        client.cancel(all=True)
+        client.undrain(["node0", "node1"])
+        assert client.submit(["true"], nodes=2).wait(PATIENCE_SECONDS).state == "completed"
+        assert client.info()["epoch"] == 2
+
+
+def test_an_empty_key_is_no_key(nestor, client):
+    assert [nestor.submit("--key", "", "true") for _ in range(2)] == ["1", "2"]
