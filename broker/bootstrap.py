@@ -24,9 +24,15 @@ class Plan(NamedTuple):
     listen: bool = False
     end_time: float | None = None  # Unix seconds
     hosts: tuple[Host, ...] = ()  # the site's share of each node
+    clock_offset: float = 0.0  # of the instance's time from this host's monotonic clock
 
 
 def plan_instance(settings: Settings) -> Plan:
+    """The wall clock is read once for all leaders, so that it can jump and disturb none of them."""
+    return _plan_nodes(settings)._replace(clock_offset=time.time() - time.monotonic())
+
+
+def _plan_nodes(settings: Settings) -> Plan:
     if settings.parent_job is not None:
         return Plan(os.environ["NESTOR_NODE"], listen=settings.listen)
     if settings.nodes is not None and not settings.emulate:

@@ -47,6 +47,7 @@ class Follower:
 
             self._vertex = limit_to_share(self._vertex)
         self._active_at = time.monotonic()
+        self._wall_offset = time.time() - time.monotonic()  # read once, as the wall clock may jump
         self._token = os.urandom(6).hex()
         self._socket_path = str(runtime_dir / "socket")
         self._node = Node(
@@ -124,7 +125,8 @@ class Follower:
     def _has_stayed_enough(self) -> bool:
         leave_at, idle_seconds = self._settings.leave_at, self._settings.idle_seconds
         idle = idle_seconds is not None and time.monotonic() - self._active_at > idle_seconds
-        return (idle and not self._node.busy) or (leave_at is not None and time.time() > leave_at)
+        is_late = leave_at is not None and time.monotonic() + self._wall_offset > leave_at
+        return (idle and not self._node.busy) or is_late
 
     def _find_leader(self) -> str | None:
         try:

@@ -87,14 +87,16 @@ async def _run(
     if parent:
         others = tuple(node.name for node in parent.tenant.grant.nodes if node.name != plan.node)
         plan = plan._replace(expected=others, listen=plan.listen or bool(others))
+        plan = plan._replace(clock_offset=await parent.read_clock_offset())
     own, admit_node, blueprint = _resources(settings, plan, parent)
-    database, inheritance, dispatcher = _open_state(settings, blueprint([own] if own.cores else []))
+    graph, now = blueprint([own] if own.cores else []), time.monotonic() + plan.clock_offset
+    database, inheritance, dispatcher = _open_state(settings, graph, now)
     state = State(
         settings,
         dispatcher,
         blueprint,
         epoch=inheritance.epoch,
-        now=time.time(),
+        now=now,
         python=os.fsencode(sys.executable),
     )
     state.drained, state.children_listen = inheritance.drained, plan.listen
@@ -177,14 +179,14 @@ def _resources(
 
 
 def _open_state(
-    settings: Settings, graph: ResourceGraph
+    settings: Settings, graph: ResourceGraph, now: float
 ) -> tuple[sqlite3.Connection, Inheritance, Dispatcher]:
     path = StateDir(settings.state_dir).database
     database = open_for_writing(path)
     dispatcher = Dispatcher(graph)
     try:
         database.execute("BEGIN")
-        inheritance = begin_epoch(database, settings, time.time())
+        inheritance = begin_epoch(database, settings, now)
         for kind, spec in inheritance.plugins.items():
             try:
                 dispatcher.set_plugins(**{kind: spec})

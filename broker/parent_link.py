@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import time
 from collections.abc import Coroutine
 from typing import Any
 
@@ -37,6 +38,11 @@ class ParentLink:
         holdings = Holdings._make(await session.call("move_in", attempt=attempt))
         grant = ResourceGraph.unpack(holdings.graph)
         return cls(session, attempt, Tenant(own_node, holdings, grant))
+
+    async def read_clock_offset(self) -> float:
+        """The grant ends by the parent's clock, whatever this host's wall clock says."""
+        parent_time: float = await self._session.call("clock")
+        return parent_time - time.monotonic()
 
     def serve(self, leader: Leader) -> None:
         self._leader = leader

@@ -31,6 +31,10 @@ async def await_child(call: Call, job: int, timeout: float | None = None) -> Non
 # What a job asks of the instance that runs it
 
 
+async def clock(call: Call) -> float:
+    return call.leader.state.now
+
+
 async def attempt_of(call: Call, job: str) -> int:
     return _running(call.leader.state, job).id
 
@@ -225,5 +229,5 @@ def _find(state: State, attempt: int) -> Attempt:
 
 FUNCTIONS: list[Callable[..., Awaitable[Any]]] = [
     *(await_child, attempt_of, holdings, acknowledge, move_in, grant_more, withdraw, take_back),
-    *(out_of_time, grow, shrink),
+    *(clock, out_of_time, grow, shrink),
 ]

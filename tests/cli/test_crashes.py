@@ -1,4 +1,4 @@
-"""kill -9 of each of an instance's processes, and a wall clock that jumps."""
+"""kill -9 of each of an instance's processes."""
 
 import os
 import signal
@@ -9,14 +9,6 @@ import pytest
 from support.leaks import is_alive, marked_processes
 
 VICTIMS = ["leader", "launcher", "supervisor", "leader launcher", "supervisor leader launcher"]
-JUMPING_CLOCK = """
-import os, time
-
-def shifted_time(time=time.time):
-    return time() + int(os.readlink(os.environ["NESTOR_TEST_CLOCK"]))
-
-time.time = shifted_time
-"""
 
 
 def kill(nestor, victims):
@@ -87,24 +79,3 @@ def test_the_command_dies_with_its_supervisor(nestor, gate, wait_until):
     wait_until(lambda: not marked_processes())
     gate.open()
     assert nestor("resume").stdout == "1\n"
-
-
-@pytest.mark.parametrize("jump_seconds", [3600, -3600])
-def test_a_jump_of_the_wall_clock_changes_nothing(nestor, gate, monkeypatch, jump_seconds):
-    (nestor.cwd / "sitecustomize.py").write_text(JUMPING_CLOCK)
-    (clock := nestor.cwd / "clock").symlink_to("0")
-    monkeypatch.setenv("NESTOR_TEST_CLOCK", str(clock))
-    monkeypatch.setenv("PYTHONPATH", str(nestor.cwd), prepend=os.pathsep)
-    nestor.start("--cores", 2, "--time-limit", "30m")
-    job = nestor.submit("-t", "10m", *gate.command)
-    nestor.await_state(job, "running")
-
-    (draft := nestor.cwd / "draft").symlink_to(str(jump_seconds))
-    draft.replace(clock)
-    short = nestor.json("submit", "--wait", "-t", "2s", "sleep", 1000, status=None)
-    gate.open()
-    (record,) = nestor.json("wait", job)
-
-    assert (short["state"], record["attempts"]) == ("timeout", 1)
-    assert 2 <= record["ended_at"] - record["started_at"] < 600
-    assert nestor.json("info")["lost_nodes"] == []

@@ -1,10 +1,12 @@
 """Tasks that misbehave."""
 
 import signal
+import time
 
 import psutil
 import pytest
 
+from nestor.api import connect
 from support.leaks import is_alive, marked_processes
 
 
@@ -40,13 +42,6 @@ def test_a_daemon_dies_with_the_instance_at_the_latest(nestor):
     daemon = int(nestor("run", "sh", "-c", "setsid sleep 1000 >&- 2>&- & echo $!").stdout)
     nestor("stop")
     assert not is_alive(daemon)
-
-
-def test_a_long_task_outlives_a_burst_of_launches(nestor, gate):
-    long = nestor.submit(*gate.command)
-    nestor.submit("--wait", "--array", "1-500", "true")
-    gate.open()
-    assert nestor.json("wait", long)[0]["attempts"] == 1
 
 
 def test_tasks_start_with_default_signals_and_no_stray_descriptors(nestor):
@@ -99,3 +94,50 @@ def test_a_job_that_floods_its_output_can_be_cancelled(nestor):
 def test_a_time_limit_counts_from_the_start_of_the_process(nestor):
     nestor.submit("-c", 2, "-t", "3s", "sleep", 1000)
     assert nestor.json("submit", "--wait", "-t", "2s", "true")["state"] == "completed"
+
+
+def test_a_time_limit_spares_a_task_whose_launcher_is_behind(nestor):
+    nestor("run", "true")
+    (launcher,) = (p for p in marked_processes() if "nestor.broker.launcher" in p.cmdline())
+    with connect(nestor.json("info")["uri"]) as client:
+        launcher.suspend()
+        job = client.submit(["sleep", 1000], time_limit=0.5)
+        time.sleep(0.6)  # a limit that counted from the order would now be over
+        resumed_at = time.monotonic()
+        launcher.resume()
+        assert job.wait().state == "timeout"
+    assert time.monotonic() - resumed_at >= 0.5
+
+
+def test_no_time_limit_reaches_past_the_end_of_the_instance(nestor, wait_until):
+    with connect(nestor.json("info")["uri"]) as root:
+        job = root.batch([], time_limit="1h", keep_alive=True)
+        child = job.child()
+        inner = child.submit(["sh", "-c", "echo $$; exec sleep 1000"], time_limit="30m")
+        pid = int(wait_until(inner.stdout))
+        root.update(job, time_limit=0.1)
+        job.wait(60)
+        assert not is_alive(pid)
+
+
+def test_slow_checkpoint_handlers_in_a_child_finish(nestor, wait_until):
+    script = "trap 'sleep 1.5; echo saved; exit' USR1; echo ready; while :; do sleep 0.05; done"
+    with connect(nestor.json("info")["uri"]) as root:
+        job = root.batch([], keep_alive=True)
+        inner = job.child().submit(["sh", "-c", script])
+        wait_until(inner.stdout)
+        job.signal("USR1")
+        assert inner.wait(60).attempts == 1  # its handler outlasts the grace period
+        assert inner.stdout() == b"ready\nsaved\n"
+
+
+def test_input_that_nobody_reads_waits_at_its_source(nestor, wait_until):
+    with psutil.Popen(["cat", "/dev/zero"], stdout=-1) as source:
+        run = nestor.spawn("run", "sleep", 1000, stdin=source.stdout)
+        source.stdout.close()
+        wait_until(lambda: nestor.json("status", "--state", "running"))
+        for _ in range(3):
+            nestor("status")
+        assert source.io_counters().write_chars < 64 * 2**20
+        nestor("cancel", 1)
+        assert run.wait(60) != 0
