@@ -10,7 +10,16 @@ import click
 from nestor.api import Client, connect
 from nestor.api.glance import Glance, JobGlance
 from nestor.protocol.spec import DependencyKind
-from nestor.protocol.states import ACTIVE, CANCELLED, FAILED, PENDING, RUNNING, STATES, TIMEOUT
+from nestor.protocol.states import (
+    ACTIVE,
+    CANCELLED,
+    COMPLETED,
+    FAILED,
+    PENDING,
+    RUNNING,
+    STATES,
+    TIMEOUT,
+)
 
 Words = dict[str, str]  # with their descriptions
 Candidates = Words | Literal["files", "folders", "commands"]
@@ -20,6 +29,7 @@ _STATES_FOR = {
     **dict.fromkeys(("cancel", "update", "hold", "release"), ACTIVE),
     **dict.fromkeys(("signal", "grow", "shrink"), (RUNNING,)),
     "retry": (FAILED, TIMEOUT, CANCELLED),
+    "purge": (COMPLETED, FAILED, TIMEOUT, CANCELLED),
 }
 _PLUGIN_KINDS = ("scheduler", "placement", "predictor")
 

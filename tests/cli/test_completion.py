@@ -78,6 +78,7 @@ def test_jobs_are_those_that_the_verb_can_act_on(client, gate, monkeypatch, wait
     assert sorted(offered("logs ")) == ["1", "2", "3", "4"]
     assert offered("logs 1 ") == []
     assert offered("retry ") == ["1"]
+    assert offered("purge ") == ["2", "1"]
     assert offered("cancel 3 ") == ["4", "3"]
     assert offered("signal TERM ") == offered("--in ") == ["4"]
     assert offered("wait 4/") == ["4/1"]

@@ -144,7 +144,12 @@ def test_it_follows_a_resize_a_new_leader_and_the_end(nestor, client, terminal, 
     lines = re.sub(r"\x1b\[[0-9;]*[mKJ]", "", terminal.expect(HOME)).splitlines()
     assert len(lines) == 8
     assert max(map(len, lines)) == 40
-    os.kill(client.info()["pid"], signal.SIGKILL)
+    leader = client.info()["pid"]
+    os.kill(leader, signal.SIGSTOP)
+    try:
+        terminal.expect("no answer from the leader")
+    finally:
+        os.kill(leader, signal.SIGKILL)
     client.submit(gate.command, name="second", priority=1)
     terminal.expect("second")
     client.stop()

@@ -8,8 +8,7 @@ import pytest
 
 from nestor.simulator import read_report, report_page
 from nestor.simulator.page.charts import SlotSums, slot_means
-from nestor.simulator.page.gantt import MOST_BARS
-from nestor.simulator.report import failures
+from nestor.simulator.report import failures, timeline
 from nestor.simulator.report.distribution import Distribution
 
 HOSTILE = "<script>alert(1)</script>"
@@ -99,20 +98,20 @@ def test_a_fan_out_counts_as_its_array_and_a_retry_clears_its_failure(client):
 
 def test_the_page_stays_small_however_much_ran(client, monkeypatch):
     monkeypatch.setattr(failures, "LONGEST_READ_BYTES", 10_000)
+    monkeypatch.setattr(timeline, "MOST_BARS", 20)
     client.submit(["sh", "-c", "seq 10000; exit 99"], name="loud").wait()
     client.submit(["sh", "-c", "exit {index}"], array="1-30")
-    client.submit(["true"], name="large", array="1-600")
-    client.submit_many([["true"]] * (MOST_BARS + 1))
-    client.wait_all()
+    client.submit_many([["true"]] * 1000, hold=True)  # so that both kinds of rows fill a page
+    client.wait(2, client.submit(["true"], name="large", array="1-1001"))
     report = read_report()
     assert len(report.failures) == failures.MOST_CAUSES
     assert sum(failure.count for failure in report.failures) == 31
     assert "too long to quote" in report.failures[0].examples[0].last_words
-    assert sum(request.runs for request in report.requests) == 632 + MOST_BARS
+    assert sum(request.runs for request in report.requests) == 1032
     page = report_page(report)
-    assert page.count('class="job"') == MOST_BARS
-    assert f"of {MOST_BARS + 33:,} runs" in page
-    assert "array 3 large, 600 elements" in page
+    assert page.count('class="job"') == 20
+    assert "the largest 20 of 32 runs" in page
+    assert "array 1003 large, 1,001 elements" in page
 
 
 def test_what_has_not_ended(client, gate, wait_until):
