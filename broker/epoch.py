@@ -35,8 +35,13 @@ class Inheritance(NamedTuple):
     intake: Intake
 
 
-def begin_epoch(database: sqlite3.Connection, settings: Settings, now: float) -> Inheritance:
-    """The caller commits, once it knows that the plugins load."""
+def begin_epoch(
+    database: sqlite3.Connection, settings: Settings, now: float, results: int = 0
+) -> Inheritance:
+    """The caller commits, once it knows that the plugins load.
+
+    `results` is how often a child's parent has recorded its end.
+    """
     epoch = get_fact(database, "epoch", 0) + 1
     generation, started_at = get_fact(database, "generation", (None, now))
     command = CommandRecord._make(get_fact(database, "command", CommandRecord()))
@@ -48,8 +53,10 @@ def begin_epoch(database: sqlite3.Connection, settings: Settings, now: float) ->
             for kind in PLUGIN_KINDS:
                 if spec := getattr(settings, kind):
                     plugins[kind] = absolute_spec(spec, Path.cwd())
-        # A child that has run to its end starts again only because its job is being retried.
-        is_retried = settings.parent_job is not None and get_fact(database, "finished", False)
+        # A child that has run to its end is being retried, unless its parent never heard of that.
+        has_finished = settings.parent_job is not None and get_fact(database, "finished", False)
+        is_retried = has_finished and results != get_fact(database, "results")
+        set_fact(database, "results", results)
         if is_retried:
             retry(database, now, None, (FAILED, TIMEOUT), None, {})
         command = _next_command(command, settings, is_retried)

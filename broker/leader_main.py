@@ -90,7 +90,8 @@ async def _run(
         plan = plan._replace(clock_offset=await parent.read_clock_offset())
     own, admit_node, blueprint = _resources(settings, plan, parent)
     graph, now = blueprint([own] if own.cores else []), time.monotonic() + plan.clock_offset
-    database, inheritance, dispatcher = _open_state(settings, graph, now)
+    results = await parent.call("count_results") if parent else 0
+    database, inheritance, dispatcher = _open_state(settings, graph, now, results)
     state = State(
         settings,
         dispatcher,
@@ -179,14 +180,14 @@ def _resources(
 
 
 def _open_state(
-    settings: Settings, graph: ResourceGraph, now: float
+    settings: Settings, graph: ResourceGraph, now: float, results: int
 ) -> tuple[sqlite3.Connection, Inheritance, Dispatcher]:
     path = StateDir(settings.state_dir).database
     database = open_for_writing(path)
     dispatcher = Dispatcher(graph)
     try:
         database.execute("BEGIN")
-        inheritance = begin_epoch(database, settings, now)
+        inheritance = begin_epoch(database, settings, now, results)
         for kind, spec in inheritance.plugins.items():
             try:
                 dispatcher.set_plugins(**{kind: spec})

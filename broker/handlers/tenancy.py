@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+import sqlite3
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -11,12 +12,14 @@ from nestor.broker.core.model import Attempt
 from nestor.broker.core.state import State
 from nestor.broker.core.tenancies import Shrink
 from nestor.broker.handlers.call import Call, check
+from nestor.broker.handlers.committing import commit_patiently
 from nestor.broker.leader import Leader
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.holdings import NOTHING, GiveBack, Grow, Holdings
 from nestor.protocol.ids import parse_id
 from nestor.protocol.shape import Shape
 from nestor.protocol.spec_rules import check_shape
+from nestor.protocol.states import INTERRUPTED, RUNNING
 
 Answer = tuple[str | None, Holdings]  # the reason for a no, and what the attempt then holds
 
@@ -57,6 +60,17 @@ async def acknowledge(call: Call, attempt: int, version: int) -> None:
 async def move_in(call: Call, attempt: int) -> Holdings:
     grants.move_in(call.leader.state, _find(call.leader.state, attempt))
     return await settled_holdings(call.leader, attempt)
+
+
+async def count_results(call: Call, attempt: int) -> int:
+    """How many earlier attempts of its job were not merely cut off."""
+    job = _find(call.leader.state, attempt).job.id
+
+    def count(database: sqlite3.Connection) -> int:
+        query = "SELECT count(*) FROM attempts WHERE job = ? AND state NOT IN (?, ?)"
+        return int(database.execute(query, (job, RUNNING, INTERRUPTED)).fetchone()[0])
+
+    return await call.leader.journal.read(count)
 
 
 async def grant_more(
@@ -143,7 +157,7 @@ async def _shrink_job(
         raise RefusedError(f"job {job.id} is not a child and has to agree; leave out --force")
     grants.propose_shrink(leader.state, attempt, _token(call), shape, seconds)
     tenancy = grants.tenancy_of(leader.state, attempt)
-    await leader.commit()
+    await commit_patiently(leader)
     await leader.until(
         lambda: attempt.run is None or (not tenancy.leaving and grants.has_taken_back(attempt))
     )
@@ -171,7 +185,7 @@ async def _see_through(
         give_up()
         leader.wake()
         raise
-    await leader.commit()
+    await commit_patiently(leader)  # the change stands, and a child would wait for it for ever
 
 
 async def settled_holdings(leader: Leader, attempt: int, after: int = 0) -> Holdings:
@@ -229,5 +243,5 @@ def _find(state: State, attempt: int) -> Attempt:
 
 FUNCTIONS: list[Callable[..., Awaitable[Any]]] = [
     *(await_child, attempt_of, holdings, acknowledge, move_in, grant_more, withdraw, take_back),
-    *(clock, out_of_time, grow, shrink),
+    *(clock, count_results, out_of_time, grow, shrink),
 ]

@@ -159,25 +159,14 @@ class ResizingUser(User):
 class ScriptsUser(User):
     """Of a child whose COMMAND submits, and so submits again whenever it was cut off."""
 
-    JOB, SIZE = "script-0", 16
-    COMMAND = (
-        "nestor",
-        "submit",
-        "--wait",
-        "--name",
-        JOB,
-        f"--array=1-{SIZE}",
-        TASK,
-        JOB,
-        10,
-        0,
-        0,
-    )
+    JOB, SIZE, STATUS = "script-0", 12, 3  # what fails is what a careless resumption would retry
+    SUBMIT = ("nestor", "submit", "--wait", f"--name={JOB}", f"--array=1-{SIZE}")
+    COMMAND = (*SUBMIT, TASK, JOB, 12, STATUS, 0)
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
         indexes = list(range(1, self.SIZE + 1))
-        note("acknowledged", job=self.JOB, indexes=indexes, ranks=1, status=0, after=None)
+        note("acknowledged", job=self.JOB, indexes=indexes, ranks=1, status=self.STATUS, after=None)
         self.unfinished = {(self.JOB, index) for index in indexes}
 
     def _is_done(self):

@@ -11,7 +11,7 @@ import pytest
 from support.cluster import require, unavailable
 from support.command import Nestor
 from support.leaks import marked_processes
-from support.waiting import wait_until
+from support.waiting import PATIENCE_SECONDS, wait_until
 
 
 @pytest.fixture
@@ -86,6 +86,20 @@ def test_a_child_that_starts_on_a_full_disk_waits_for_room(on_small_disk):
     wait_until(lambda: list((disk / job / "owner").iterdir()))  # it has tried to write
     (disk / "ballast").unlink()
     nestor("wait", job)
+
+
+def test_a_child_gets_its_answer_once_its_parent_has_room_again(on_small_disk, monkeypatch):
+    nestor, disk = on_small_disk
+    monkeypatch.setenv("NESTOR_URI", nestor.start("--state-dir", "disk/state", "--cores", 2))
+    (nestor.cwd / "roomy").mkdir()
+    (disk / "state" / "children").symlink_to(nestor.cwd / "roomy")
+    job = nestor("batch", "--keep-alive").stdout.strip()
+    nestor("--in", job, "run", "true")
+    fill(disk)
+    grow = nestor.spawn("--in", job, "grow", "-n", 99)
+    wait_until(lambda: nestor.json("info")["health"])
+    (disk / "ballast").unlink()
+    assert grow.wait(PATIENCE_SECONDS) == 1
 
 
 def test_output_that_fills_the_disk_is_cut_and_says_so(on_small_disk, monkeypatch):
