@@ -13,6 +13,7 @@ import contextlib
 import os
 import shutil
 import signal
+import sys
 import tempfile
 import time
 import traceback
@@ -242,8 +243,9 @@ def main() -> int:
         for section in sections:
             try:
                 section(options)
-            except Exception:  # a long run is not to be lost with the one before it
+            except Exception as error:  # one long run is not to be lost with the other
                 traceback.print_exc()
+                sys.stderr.buffer.write(getattr(error, "stderr", b""))
                 status = 1
     for directory in SOCKET_DIRS:
         shutil.rmtree(directory, ignore_errors=True)
