@@ -140,7 +140,11 @@ class Backlog:
 
 
 def _size_bytes(call: Call) -> int:
-    return len(call.arguments) + len(call.inputs or b"")
+    return len(call.arguments) + call.input_bytes
+
+
+def _inputs(call: Call) -> list[bytes]:
+    return [each.pickled for each in call.inputs]
 
 
 def _load(worker: Worker, calls: list[Call]) -> Batch:
@@ -154,5 +158,8 @@ def _load(worker: Worker, calls: list[Call]) -> Batch:
     worker.functions.update(new)
     worker.function_bytes += sum(map(len, new.values()))
     worker.calls.update((call.number, call) for call in calls)
-    requests = [Request(c.number, c.function.number, c.arguments, c.inputs) for c in calls]
+    requests = [
+        Request(c.number, c.function.number, c.arguments, _inputs(c) if c.inputs else ())
+        for c in calls
+    ]
     return Batch(requests, new, forget)

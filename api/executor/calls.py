@@ -56,6 +56,14 @@ class CallFuture(Future[Any]):
         return True
 
 
+@dataclass(eq=False)
+class Input:
+    """The result of a future, which all the calls that wait with it share."""
+
+    pickled: bytes
+    fingerprint: bytes  # empty without a cache
+
+
 @dataclass(slots=True, eq=False)
 class Call:
     number: int
@@ -64,7 +72,8 @@ class Call:
     arguments: bytes
     awaited: Sequence[Future[Any]]  # the futures among the arguments
     key: bytes | None  # in the cache; until the call is ready, the fingerprint that leads to it
-    inputs: bytes | None = None  # the results of `awaited`
+    inputs: Sequence[Input] = ()  # the results of `awaited`
+    input_bytes: int = 0
     missing: int = 0  # how many of those are not there yet
     room_bytes: int = 0  # what it holds of the queue's room
     is_suspect: bool = False  # a worker died with it, so it travels alone
@@ -115,6 +124,9 @@ class OpenCalls:
                 self._queued_bytes -= call.room_bytes
                 call.room_bytes = 0
                 self._room.notify_all()
+
+    def get(self, number: int) -> Call | None:
+        return self._calls.get(number)
 
     def remove(self, number: int) -> None:
         if (call := self._calls.pop(number, None)) and call.room_bytes:

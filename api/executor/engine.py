@@ -12,21 +12,23 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 from nestor.api.executor.backlog import Backlog, Worker
 from nestor.api.executor.cache import Cache
-from nestor.api.executor.calls import Call, OpenCalls, RemoteTraceback
+from nestor.api.executor.calls import Call, Input, OpenCalls, RemoteTraceback
 from nestor.api.executor.crew import Crew, Ending
 from nestor.api.executor.fingerprints import fingerprint
 from nestor.api.executor.line import Port, find_leader
 from nestor.api.executor.messages import CODEC, Dismissal, Message, Ready, Reply, Report
-from nestor.api.executor.pickling import dump_for_worker
+from nestor.api.executor.pickling import check_size, dump_for_worker
 from nestor.api.options import Command
 from nestor.api.session import Session
 from nestor.api.waiters import Mailbox
 from nestor.protocol.errors import NestorError
 from nestor.protocol.state_dir import write_private
 
+_INPUTS = "the results among the arguments"
 _TICK_SECONDS = 0.25
 _LEAVING_SECONDS = 5.0  # for a dismissed worker's own threads and exit handlers
 
@@ -59,6 +61,7 @@ class Engine:
         self._backlog = Backlog(retries)
         self._by_job: dict[int, _Seat] = {}
         self._by_identity: dict[bytes, _Seat] = {}
+        self._inputs: WeakValueDictionary[Future[Any], Input] = WeakValueDictionary()
         self._wanted_at = 0.0  # when a call last waited for a worker
         self._news = asyncio.Event()
         self.mailbox = Mailbox(asyncio.get_running_loop())
@@ -129,31 +132,41 @@ class Engine:
             self._queue(call)
             return
         call.missing = len(call.awaited)
+        # A future never lets go of its callbacks, so they must not hold the call.
+        on_done = partial(self.mailbox.post, self._on_input, call.number)
         for future in call.awaited:
-            future.add_done_callback(partial(self.mailbox.post, self._on_input, call))
+            future.add_done_callback(on_done)
 
     def withdraw(self, number: int) -> None:
         self._backlog.queue.pop(number, None)
         self._calls.remove(number)
         self._news.set()
 
-    def _on_input(self, call: Call, future: Future[Any]) -> None:
-        call.missing -= 1
-        if call.future.done():
+    def _on_input(self, number: int, future: Future[Any]) -> None:
+        if (call := self._calls.get(number)) is None:
             return
+        call.missing -= 1
         if future.cancelled():
             call.future.cancel()
         elif (inherited := future.exception()) is not None:
             self._fail(call, inherited)
         elif not call.missing:
-            results, call.awaited = [each.result() for each in call.awaited], ()
             try:
-                call.inputs = dump_for_worker(results, "the results among the arguments")
-                call.key = call.key and fingerprint(call.key, results)
+                call.inputs, call.awaited = list(map(self._input, call.awaited)), ()
+                call.input_bytes = sum(len(each.pickled) for each in call.inputs)
+                check_size(call.input_bytes, _INPUTS)
             except Exception as error:
                 self._fail(call, error)
             else:
+                call.key = call.key and call.key + b"".join(i.fingerprint for i in call.inputs)
                 self._queue(call)
+
+    def _input(self, future: Future[Any]) -> Input:
+        if (shared := self._inputs.get(future)) is None:
+            pickled = dump_for_worker(result := future.result(), _INPUTS)
+            digest = fingerprint(result, len(pickled)) if self._cache else b""
+            shared = self._inputs[future] = Input(pickled, digest)
+        return shared
 
     def _queue(self, call: Call) -> None:
         self._news.set()

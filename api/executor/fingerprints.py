@@ -5,77 +5,114 @@ and with the line at which a function stands. A mistake here may recompute a res
 has, but two calls that differ in what is sent never get the same fingerprint.
 """
 
+import inspect
+import math
+import pickle
+from collections.abc import Sequence
 from concurrent.futures import Future
+from functools import lru_cache
 from hashlib import blake2b
 from types import CodeType, FunctionType
 from typing import Any
 
-import cloudpickle
-
 from nestor.api.executor.functions import captured, is_importable
+from nestor.api.executor.pickling import MEMOIZED, Pickler
 
 DIGEST_BYTES = 16
 _DEFINED_IN_PYTHON = 1 << 9  # Py_TPFLAGS_HEAPTYPE
+_MOST_GROWTH, _SMALL_BYTES = 16, 2**18  # of a tree, against the pickle
+_LITERALS = frozenset({int, float, complex, bool, str, bytes, type(None)})
 # Of a class: what differs from run to run, or only repeats the rest.
 _INCIDENTAL = frozenset(
     {"__dict__", "__weakref__", "__doc__", "__firstlineno__", "__slotnames__", "_abc_impl"}
     | {"__annotations__", "__dataclass_fields__", "__dataclass_params__", "_value2member_map_"}
+    | {"__orig_bases__", "__parameters__", "__type_params__"}
 )
 
 
-def fingerprint(*values: Any) -> bytes:
+def fingerprint(value: Any, pickle_bytes: int = 0, awaited: Sequence[Future[Any]] = ()) -> bytes:
+    """A future counts with its place in `awaited`, since its result is added later.
+
+    The value is written out as a tree, in which it does not matter which parts are shared. One
+    that has a cycle, or shares so much that the tree dwarfs its pickle, is written as a graph.
+    """
+    entered = {id(future): (place, future) for place, future in enumerate(awaited)}
     try:
-        return _Fingerprinter({}, as_tree=True).digest(values)
-    except (ValueError, RecursionError):  # they hold a cycle
-        return _Fingerprinter({}, as_tree=False).digest(values)
+        tree = _Sink(_SMALL_BYTES + _MOST_GROWTH * pickle_bytes)
+        return _Fingerprinter(dict(entered), tree, as_tree=True).digest(value)
+    except (ValueError, RecursionError, pickle.PicklingError):
+        return _Fingerprinter(entered, _Sink(math.inf), as_tree=False).digest(value)
 
 
-def fingerprint_function(function: Any) -> bytes:
-    """Of an imported function, its own code counts too, though not that of what it calls."""
-    return fingerprint(function, function.__code__ if type(function) is FunctionType else None)
+class _Sink:
+    def __init__(self, room_bytes: float) -> None:
+        self.hash = blake2b(digest_size=DIGEST_BYTES)
+        self.room_bytes = room_bytes
+
+    def write(self, data: Any) -> None:
+        piece = data.raw() if type(data) is pickle.PickleBuffer else data
+        self.room_bytes -= len(piece)
+        if self.room_bytes < 0:
+            raise ValueError("the tree is too large")
+        self.hash.update(piece)
 
 
-class _Fingerprinter(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, entered: dict[int, int], *, as_tree: bool) -> None:
-        self._hash = blake2b(digest_size=DIGEST_BYTES)
-        super().__init__(_Sink(self._hash), protocol=5)
+class _Fingerprinter(Pickler):
+    def __init__(self, entered: dict[int, tuple[int, Any]], sink: _Sink, *, as_tree: bool) -> None:
+        super().__init__(sink)
         self.fast = self._as_tree = as_tree
+        self._sink = sink
         self._entered = entered  # functions, classes and futures, numbered as they are met
 
     def digest(self, value: Any) -> bytes:
         self.dump(value)
-        return self._hash.digest()
+        return self._sink.hash.digest()
 
     def persistent_id(self, value: Any) -> Any:
         kind = type(value)
         if kind is set or kind is frozenset:
-            return [kind.__name__, *sorted(map(self._digest_apart, value))]
+            # In a graph, a member may lead back to the set.
+            can_sort = self._as_tree or _is_literal(tuple(value))
+            return [kind.__name__, *sorted(map(self._digest_apart, value))] if can_sort else None
         if kind is CodeType:
             return _meaning(value)
-        if not issubclass(kind, FunctionType | type | Future) or is_importable(value):
+        if not issubclass(kind, (FunctionType, type, Future, MEMOIZED)):
             return None
+        if is_importable(value):
+            return None if isinstance(value, type) else _definition(value)
         if isinstance(value, type) and not value.__flags__ & _DEFINED_IN_PYTHON:
             return None
         if id(value) in self._entered:
-            return self._entered[id(value)]
-        self._entered[id(value)] = len(self._entered)
+            return self._entered[id(value)][0]
+        self._entered[id(value)] = len(self._entered), value
         if kind is FunctionType:
             return [value.__qualname__, vars(value), captured(value)]
         if isinstance(value, type):
             members = {name: each for name, each in vars(value).items() if name not in _INCIDENTAL}
-            return [value.__module__, value.__qualname__, value.__bases__, members]
-        return "future"
+            return [value.__module__, value.__qualname__, kind, value.__bases__, members]
+        return [value.__wrapped__] if kind is MEMOIZED else None
 
     def _digest_apart(self, value: Any) -> bytes:
-        return _Fingerprinter(dict(self._entered), as_tree=self._as_tree).digest(value)
+        sink = _Sink(self._sink.room_bytes)
+        digest = _Fingerprinter(dict(self._entered), sink, as_tree=self._as_tree).digest(value)
+        self._sink.room_bytes = sink.room_bytes
+        return digest
 
 
-class _Sink:
-    def __init__(self, digest: blake2b) -> None:
-        self._digest = digest
+def _definition(function: Any) -> list[Any]:
+    """Its name, and what stands in its `def`, under any decorators. Not what it calls."""
+    parts = [function.__module__, function.__qualname__]
+    if type(inner := inspect.unwrap(function)) is FunctionType:
+        defaults = [*(inner.__defaults__ or ()), *(inner.__kwdefaults__ or {}).values()]
+        parts += _digest_code(inner.__code__), list(filter(_is_literal, defaults))
+    return parts
 
-    def write(self, data: Any) -> None:
-        self._digest.update(data.raw() if hasattr(data, "raw") else data)
+
+_digest_code = lru_cache(256)(fingerprint)
+
+
+def _is_literal(value: Any) -> bool:
+    return all(map(_is_literal, value)) if type(value) is tuple else type(value) in _LITERALS
 
 
 def _meaning(code: CodeType) -> list[Any]:

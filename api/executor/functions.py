@@ -1,7 +1,8 @@
 """The functions of a client's calls. Each is sent as it is when its call is submitted.
 
 Pickling one by value costs several times all else in a call, so it is not done again while all
-that the function reaches is immutable and has stayed the same.
+that the function reaches is immutable and has stayed the same. Only such a *constant* function is
+kept by a worker. Any other is unpickled for each call, or one call would see what another changed.
 """
 
 import dis
@@ -10,13 +11,12 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import count
-from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType
 from typing import Any
 from weakref import WeakValueDictionary
 
-from nestor.api.executor.pickling import dump_for_worker, is_found
+from nestor.api.executor.pickling import IMMUTABLE, MEMOIZED, dump_for_worker, is_importable
 
-_IMMUTABLE = frozenset({int, float, complex, bool, str, bytes, type(None), CodeType, ModuleType})
 _REMEMBERED = 256
 _MOST_REACHED = 1000
 
@@ -26,14 +26,14 @@ class Function:
     number: int
     name: str
     kind: Hashable  # functions of a kind are expected to take equally long
-    pickled: bytes
+    pickled: bytes  # the function, and whether it is constant
     fingerprint: bytes | None = None
 
 
 class Functions:
     def __init__(self) -> None:
         self._numbers = count()
-        self._by_pickle: WeakValueDictionary[bytes, Function] = WeakValueDictionary()
+        self._by_pickle: WeakValueDictionary[Hashable, Function] = WeakValueDictionary()
         self._latest: dict[Hashable, tuple[list[object], Function]] = {}
 
     def prepare(self, function: Callable[..., Any]) -> Function:
@@ -43,9 +43,9 @@ class Functions:
         before, prepared = self._latest.get(kind, ((), None))
         if is_constant and prepared and _are_same(reached, before):
             return prepared
-        pickled = dump_for_worker(function, "the function")
-        prepared = self._by_pickle.setdefault(
-            pickled, Function(next(self._numbers), _name(function), kind, pickled)
+        pickled = dump_for_worker((function, is_constant), "the function")
+        prepared = self._by_pickle.setdefault(  # a reloaded function differs only in its kind
+            (kind, pickled), Function(next(self._numbers), _name(function), kind, pickled)
         )
         if is_constant:
             if len(self._latest) >= _REMEMBERED:
@@ -73,25 +73,22 @@ def _name(function: Any) -> str:
 def _reach(value: Any, reached: list[object], entered: set[int]) -> bool:
     """Lists what a pickle of `value` would hold. False if any of it could change unnoticed."""
     kind = type(value)
-    if kind in _IMMUTABLE or id(value) in entered or is_importable(value):
+    if kind in IMMUTABLE or id(value) in entered or is_importable(value):
         reached.append(value)
         return True
     if kind is FunctionType and not vars(value):
         entered.add(id(value))
         value = captured(value)
+    elif kind is MEMOIZED:
+        entered.add(id(value))
+        reached.append(value)
+        value = [value.__wrapped__]
     elif kind is not tuple:
         return False
     reached.append(len(value))
     return len(reached) + len(value) < _MOST_REACHED and all(
         _reach(each, reached, entered) for each in value
     )
-
-
-def is_importable(value: Any) -> bool:
-    """Whether it is a function or a class that a worker finds by its name."""
-    if not isinstance(value, FunctionType | BuiltinFunctionType | type):
-        return False
-    return value.__module__ != "__main__" and is_found(value, value.__module__)
 
 
 def captured(function: FunctionType) -> list[Any]:

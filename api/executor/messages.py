@@ -10,7 +10,7 @@ class Request(NamedTuple):
     call: int
     function: int
     arguments: bytes
-    inputs: bytes | None  # the results of the futures among the arguments
+    inputs: Sequence[bytes]  # the results of the futures among the arguments
 
 
 class Reply(NamedTuple):

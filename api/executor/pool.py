@@ -7,9 +7,9 @@ import math
 import os
 import threading
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, ParamSpec, TypeVar, Unpack
@@ -20,8 +20,8 @@ from nestor.api.executor.cache import Cache, find_folder
 from nestor.api.executor.calls import Call, CallFuture, OpenCalls
 from nestor.api.executor.crew import Crew
 from nestor.api.executor.engine import Engine
-from nestor.api.executor.fingerprints import fingerprint, fingerprint_function
-from nestor.api.executor.functions import Functions
+from nestor.api.executor.fingerprints import fingerprint
+from nestor.api.executor.functions import Function, Functions
 from nestor.api.executor.pickling import dump_arguments, dump_for_worker
 from nestor.api.finding import find_instance
 from nestor.api.options import WorkerOptions, given
@@ -63,7 +63,8 @@ class Executor(concurrent.futures.Executor):
             retries,
             to_seconds(idle_timeout, bare_unit_seconds=1),
         )
-        self._salt = plan.cache and fingerprint(setup if initializer else None)
+        context = (initializer and setup, plan.options.get("env"), plan.options.get("cwd"))
+        self._salt = plan.cache and fingerprint(context, len(plan.initializer or b""))
         self._functions = Functions()
         self._runner = _Runner(_session_for(client), plan)
         self._max_workers = self._runner.expected_workers  # dask keeps this many calls going
@@ -73,18 +74,30 @@ class Executor(concurrent.futures.Executor):
         """The function and arguments are read now. A future among them stands for its result."""
         future = self._runner.new_future()
         try:
-            function = self._functions.prepare(fn)
+            function = fn if type(fn) is Function else self._prepare(fn)
             arguments, awaited = dump_arguments(args, kwargs)
             key = None
             if self._salt:
-                function.fingerprint = function.fingerprint or fingerprint_function(fn)
-                key = fingerprint(self._salt, function.fingerprint, args, sorted(kwargs.items()))
+                whole = (self._salt, function.fingerprint, args, kwargs)
+                key = fingerprint(whole, len(arguments), awaited)
         except Exception as error:
             future.claim()
             future.set_exception(error)
         else:
             self._runner.add(Call(future.number, future, function, arguments, awaited, key))
         return future
+
+    def map(self, fn: Callable[..., T], *iterables: Iterable[Any], **options: Any) -> Iterator[T]:
+        """The function is read once for all of the calls."""
+        with suppress(Exception):  # then each call fails with it
+            fn = self._prepare(fn)  # type: ignore[assignment]
+        return super().map(fn, *iterables, **options)
+
+    def _prepare(self, fn: Callable[..., Any]) -> Function:
+        function = self._functions.prepare(fn)
+        if self._salt and not function.fingerprint:
+            function.fingerprint = fingerprint(fn, len(function.pickled))
+        return function
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         self._runner.close(cancel=cancel_futures)

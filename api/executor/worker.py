@@ -11,7 +11,6 @@ import threading
 import time
 import traceback
 from collections import deque
-from collections.abc import Callable
 from typing import Any
 
 from nestor.api.executor import pickling
@@ -35,11 +34,18 @@ def work(started_at: float, contact: tuple[str, bytes, bytes], initializer: byte
 
 
 class _Function:
-    """Unpickled at its first call, to which any failure belongs, and then kept warm."""
+    """Unpickled within a call, to which any failure belongs. A constant one is then kept warm."""
 
     def __init__(self, pickled: bytes) -> None:
-        self.pickled = pickled
-        self.loaded: Callable[..., Any] | None = None
+        self._pickled = pickled
+        self._kept: Any = None
+
+    def load(self) -> Any:
+        if self._kept is not None:
+            return self._kept
+        function, is_constant = pickling.load_from_client(self._pickled)
+        self._kept = function if is_constant else None
+        return function
 
 
 class _Worker:
@@ -126,10 +132,9 @@ def _run(request: Request, function: _Function) -> Reply:
     call, _, arguments, inputs = request
     began = time.perf_counter()
     try:
-        if function.loaded is None:
-            function.loaded = pickling.load_from_client(function.pickled)
+        loaded = function.load()
         args, kwargs = pickling.load_from_client(arguments, inputs)
-        value = pickling.dump_for_client(function.loaded(*args, **kwargs), "the result")
+        value = pickling.dump_for_client(loaded(*args, **kwargs), "the result")
     except BaseException as error:
         frames = error.__traceback__ and error.__traceback__.tb_next  # less this one
         text = "".join(traceback.format_exception(type(error), error, frames))
