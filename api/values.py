@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from itertools import chain
 from typing import Any, get_args
 
+from nestor.protocol import limits
 from nestor.protocol.arrays import Ranges, parse_indexes
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.ids import JobId, parse_id
@@ -19,7 +20,6 @@ Locate = Callable[[str], JobId]  # reads a dependency's target where that may be
 
 _WARNING_SECONDS = 60.0
 _NAMED_ELEMENTS = 100_000  # of one array, in a dependency
-_NAMED_ELEMENTS_IN_ALL = 1_000_000
 
 
 def to_word(value: Any) -> bytes:
@@ -194,7 +194,7 @@ def to_dependencies(text: str, locate: Locate | None = None) -> list[Dependency]
             if not all(ranges) or sum(map(len, ranges)) > _NAMED_ELEMENTS:
                 raise RefusedError(f"{word:.60} names no or too many elements; depend on the array")
             named.append((kind, target.job, ranges))
-    if sum(len(each) for _, _, ranges in named for each in ranges) > _NAMED_ELEMENTS_IN_ALL:
+    if sum(len(each) for _, _, ranges in named for each in ranges) > limits.DEPENDENCY_ELEMENTS:
         raise RefusedError(f"{text!r:.60} names too many elements; depend on the arrays")
     return [
         Dependency(kind, job, index)

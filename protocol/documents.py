@@ -7,10 +7,6 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from nestor.protocol.errors import RefusedError
 
-DEEPEST = 64  # tables and lists within each other
-TOO_DEEP = f"nests deeper than {DEEPEST} levels; flatten it"
-TOO_LONG = "holds a number of over 100 digits; correct it"
-
 
 class Section(BaseModel):
     """A table of a document. It refuses unknown keys, and values of the wrong type."""
@@ -19,7 +15,6 @@ class Section(BaseModel):
 
     @classmethod
     def check(cls, document: object) -> Self:
-        _check_bounds(document)
         try:
             return cls.model_validate(document)
         except ValidationError as error:
@@ -49,14 +44,3 @@ class Section(BaseModel):
             if not missing:  # which is reported first
                 raise ValueError(f"unknown key {key!r:.60}; use {', '.join(known)}")
         return table
-
-
-def _check_bounds(value: object, depth: int = 0) -> None:
-    """Python cannot even print a value that is too deep, or a number that is too long."""
-    if depth > DEEPEST:
-        raise RefusedError(TOO_DEEP)
-    if isinstance(value, int) and abs(value) >= 10**100:
-        raise RefusedError(TOO_LONG)
-    if isinstance(value, dict | list):
-        for each in [*value, *value.values()] if isinstance(value, dict) else value:
-            _check_bounds(each, depth + 1)

@@ -9,9 +9,10 @@ from typing import Annotated, Any, Literal, Self
 import yaml
 from pydantic import Field, model_validator
 
-from nestor.protocol.documents import TOO_LONG, Section
+from nestor.protocol.documents import Section
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.input_files import FilePath, naming, read_text
+from nestor.protocol.parsing import TOO_LONG, check_bounds
 
 _FILE_BYTES = 4 * 2**20
 _YAML_VALUES = 100_000
@@ -121,7 +122,8 @@ class _Jobspec(Section):
 def read_jobspec(path: FilePath) -> dict[str, object]:
     """Keyword arguments of `Client.submit`; only those that the jobspec sets."""
     with naming(path):
-        jobspec = _Jobspec.check(_parse(read_text(path, _FILE_BYTES)))
+        check_bounds(document := _parse(read_text(path, _FILE_BYTES)))
+        jobspec = _Jobspec.check(document)
         system = jobspec.attributes.system
         output = system.shell.options.output
         environment = system.environment or {}

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
+from nestor.protocol import limits
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.input_files import FilePath, naming, read_text
 from nestor.resources.graph import NODE, Core, Gpu, Vertex
 
 _CURE = "write the file with `lstopo node.xml`"
-_DEEPEST = 64
 
 
 def read_hwloc(path: FilePath) -> Vertex:
@@ -39,8 +39,8 @@ def _objects(topology: Element) -> Iterator[tuple[Element, int]]:
     stack = [(topology, 0, 0)]
     while stack:
         element, numa, depth = stack.pop()
-        if depth > _DEEPEST:
-            raise RefusedError(f"nests deeper than {_DEEPEST} levels; {_CURE}")
+        if depth > limits.DOCUMENT_DEPTH:
+            raise RefusedError(f"nests deeper than {limits.DOCUMENT_DEPTH} levels; {_CURE}")
         if domains := _mask(element, "nodeset"):
             numa = (domains & -domains).bit_length() - 1
         yield element, numa

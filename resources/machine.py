@@ -4,7 +4,6 @@ docs/machines.md defines the TOML form, which may include the other two.
 """
 
 import re
-import tomllib
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -13,10 +12,11 @@ from typing import Any
 from pydantic import Field
 
 from nestor.protocol import limits
-from nestor.protocol.documents import DEEPEST, TOO_DEEP, Section
+from nestor.protocol.documents import Section
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.hostlist import count_names, expand
-from nestor.protocol.input_files import FilePath, naming, read_text
+from nestor.protocol.input_files import FilePath, naming
+from nestor.protocol.parsing import read_toml
 from nestor.protocol.quantities import parse_amount, parse_rate, parse_size
 from nestor.resources.discovery import unbound_cores
 from nestor.resources.graph import FILESYSTEM, NODE, Edge, Gpu, ResourceGraph, Vertex
@@ -30,8 +30,6 @@ _MISTAKEN_POOLS = {
     **dict.fromkeys(("gpus", "ngpus"), "gpu"),
     **dict.fromkeys(("mem", "ram"), "memory"),
 }
-# tomllib takes quadratic time over a key with very many parts.
-_KEY_PART = r"""\.[ \t]*+(?:[\w-]++|"(?:\\.|[^"\\\n])*+"|'[^'\n]*+')[ \t]*+"""
 _shared_cores = lru_cache(maxsize=16)(unbound_cores)
 
 
@@ -73,12 +71,7 @@ def read_machine(path: FilePath) -> ResourceGraph:
 
 
 def _read_toml(path: Path) -> ResourceGraph:
-    if re.search(f"(?:{_KEY_PART}){{{DEEPEST}}}", text := read_text(path)):
-        raise RefusedError(TOO_DEEP)
-    try:
-        file = _MachineFile.check(tomllib.loads(text))
-    except (ValueError, RecursionError) as error:
-        raise RefusedError(f"is not valid TOML: {error}") from None
+    file = _MachineFile.check(read_toml(path))
     _check_total("vertex", [entry.names for entry in file.vertex])
     _check_total("edge", [entry.sources for entry in file.edge])
     topology = read_topology(path.parent / file.topology) if file.topology else ResourceGraph([])

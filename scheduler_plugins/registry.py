@@ -54,7 +54,8 @@ def load(kind: str, spec: str) -> Any:
     except RefusedError:
         raise
     except (Exception, SystemExit) as error:
-        raise RefusedError(f"cannot load the {kind} {spec}: {describe_error(error)}") from error
+        cause = " ".join(f"{spec}: {describe_error(error)}".split())
+        raise RefusedError(f"cannot load the {kind} {cause}") from error
 
 
 def available() -> dict[str, dict[str, str]]:

@@ -10,6 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
+from nestor.protocol import limits
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.input_files import FilePath, naming
 from nestor.protocol.quantities import parse_amount, parse_rate
@@ -24,9 +25,6 @@ from nestor.simulator.readers.wfformat import read_wfformat
 from nestor.simulator.trace import Trace
 
 _GZIP_MAGIC = b"\x1f\x8b"
-# A small gzip file can hold gigabytes.
-_LINE_CHARACTERS = 2**20
-_JSON_CHARACTERS = 256 * 2**20
 
 
 def read_trace(
@@ -61,7 +59,7 @@ def _read_file(path: Path, choice: MachineChoice) -> Trace:
             content = gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP_MAGIC) else file
             # Old logs have Latin-1 in their comments, which is no reason to refuse them.
             text = io.TextIOWrapper(content, "utf-8-sig", errors="replace")
-            start = text.read(_LINE_CHARACTERS)
+            start = text.read(limits.TRACE_LINE_CHARACTERS)
             if "\0" in start.lstrip().partition("\n")[0]:
                 raise RefusedError("is not UTF-8 text; give SWF or JSON, plain or gzip")
             if start.lstrip().startswith(("{", "[")) or path.name.endswith((".json", ".json.gz")):
@@ -74,18 +72,20 @@ def _read_file(path: Path, choice: MachineChoice) -> Trace:
 
 
 def _whole(start: str, rest: TextIO) -> str:
+    """In pieces, as a small gzip file can hold gigabytes."""
     pieces = [start]
-    while piece := rest.read(_LINE_CHARACTERS):
+    while piece := rest.read(limits.TRACE_LINE_CHARACTERS):
         pieces.append(piece)
-        if len(pieces) * _LINE_CHARACTERS > _JSON_CHARACTERS:
-            raise RefusedError(f"is over {_JSON_CHARACTERS // 2**20}MiB of JSON; split it")
+        if len(pieces) * limits.TRACE_LINE_CHARACTERS > limits.TRACE_JSON_CHARACTERS:
+            mebibytes = limits.TRACE_JSON_CHARACTERS // 2**20
+            raise RefusedError(f"is over {mebibytes}MiB of JSON; split it")
     return "".join(pieces)
 
 
 def _lines(start: str, rest: TextIO) -> Iterator[str]:
-    read_line = partial(rest.readline, _LINE_CHARACTERS)
+    read_line = partial(rest.readline, limits.TRACE_LINE_CHARACTERS)
     for line in chain(io.StringIO(start + read_line()), iter(read_line, "")):
-        if len(line) >= _LINE_CHARACTERS:
+        if len(line) >= limits.TRACE_LINE_CHARACTERS:
             raise RefusedError("has a line of over a million characters; give SWF or JSON")
         yield line
 

@@ -7,6 +7,7 @@ import tomllib
 import pytest
 import yaml
 
+from nestor.api import Workflow
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.jobspec import read_jobspec
 from nestor.resources.machine import read_machine
@@ -15,6 +16,7 @@ from support.cluster import EXAMPLES
 from support.fuzz import EFFORT, altered, damaged
 
 MACHINE = tomllib.loads((EXAMPLES / "machines" / "two-switches.toml").read_text())
+FLOW = tomllib.loads((EXAMPLES / "workflow.toml").read_text())
 JOBSPEC = yaml.safe_load("""
 version: 1
 resources:
@@ -102,11 +104,12 @@ def assert_used_or_refused(use, path, texts):
     ("name", "document", "write", "use"),
     [
         ("machine.toml", MACHINE, to_toml, replay_on),
+        ("flow.toml", FLOW, to_toml, Workflow.read),
         ("jobspec.json", JOBSPEC, json.dumps, read_jobspec),
         ("batsim.json", BATSIM, json.dumps, lambda path: replay(path, io=8, resources={"bb": 4})),
         ("workflow.json", WORKFLOW, json.dumps, replay),
     ],
-    ids=["machine", "jobspec", "batsim", "workflow"],
+    ids=["machine", "flow", "jobspec", "batsim", "workflow"],
 )
 def test_altered_values(tmp_path, name, document, write, use):
     rng = random.Random(EFFORT)

@@ -64,6 +64,7 @@ PROTOCOL_METHODS = {"__enter__", "__aenter__", "__iter__", "__aiter__", "__len__
 REPORTS = [
     "submit --json true",
     "submit --wait --json true",
+    "submit --workflow flow.toml --json",
     "batch --json true",
     "batch --wait --json true",
     "status --all --json",
@@ -247,6 +248,7 @@ def _json_keys(nestor):
         "profiles": {"p": {"type": "delay", "delay": 1}},
     }
     (nestor.cwd / "trace.json").write_text(json.dumps(trace))
+    (nestor.cwd / "flow.toml").write_text('[jobs.one]\ncommand = ["true"]\n')
     for words in REPORTS:
         answer = ask(nestor.cwd, *words.split())
         yield f"json {words}: {type(answer).__name__}"
