@@ -157,7 +157,8 @@ class Follower:
 
     def on_session_ended(self) -> None:
         self._has_lost_contact = True
-        self._node.log.note("contact-lost", "with the leader")
+        if not self._dismissed:
+            self._node.log.note("contact-lost", "with the leader")
         self._clients.end_session()
         self._store.end_session()
         self._pauses = pauses()

@@ -62,6 +62,9 @@ def _on_started(state: State, attempt: Attempt, report: Started) -> None:
     if job.id in state.watchers:
         state.changes.urgent = True
     state.touch(attempt)
+    known = progress.tries.get(attempt.position)
+    if known and known.number == attempt.tries.number:
+        return  # it was adopted from a leader that had recorded its start
     index = job.template.index(attempt.position)
     state.changes.rows.events.append((at, job.id, index, "started", where(attempt)))
 

@@ -109,16 +109,31 @@ def test_each_loss_that_an_attempt_suffers_is_told(nestor, start, gate):
     assert_in_order(lines, "- node-silent", "- leader-lost node0: killed by SIGKILL", "- leader-re")
 
 
+def test_an_attempt_that_outlives_its_leader_started_once(nestor, start, gate):
+    client = start(2, "--lease", "10m")
+    client.drain("node0")
+    job = client.submit(gate.command)
+    wait_until(lambda: job.status().attempts)
+    os.kill(client.info()["pid"], signal.SIGKILL)
+    wait_until(lambda: (info := client.info())["epoch"] == 2 and info["state"] == "running")
+    gate.open()
+    job.wait()
+    lines = story(nestor, job.id)
+    assert_in_order(lines, "- contact-lost node1", "- contact-regained node1", "1 completed")
+    assert lines.count("1 started node1") == 1
+
+
 def test_an_element_is_followed_into_the_worker_that_ran_it(nestor, client):
     nestor("submit", "--wait", "--array", "1-4", "--fan-out", "2", "./missing", status=1)
     assert_in_order(story(nestor, "1_3"), "1_3 started", "1_3 spawn-failed", "1_3 failed")
     assert not any(line.startswith("1_2") for line in story(nestor, "1_3"))
 
 
-def test_ordinary_jobs_write_nothing(start):
+def test_an_ordinary_run_writes_nothing(nestor, start):
     client = start(2)
     client.submit(["sh", "-c", "exit $((NESTOR_ARRAY_INDEX % 2))"], array=4).wait()
-    assert [path.name for path in logs_of(client).iterdir() if path.stat().st_size] == []
+    nestor("stop")
+    assert [path.name for path in logs_of(client).iterdir()] == ["supervisor.log"]
 
 
 def test_a_user_cannot_forge_a_line(nestor, client):
