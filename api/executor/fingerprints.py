@@ -15,8 +15,8 @@ from hashlib import blake2b
 from types import CodeType, FunctionType
 from typing import Any
 
-from nestor.api.executor.functions import captured, is_importable
-from nestor.api.executor.pickling import MEMOIZED, Pickler
+from nestor.api.executor.functions import captured
+from nestor.api.executor.pickling import MEMOIZED, Pickler, is_importable
 
 DIGEST_BYTES = 16
 _DEFINED_IN_PYTHON = 1 << 9  # Py_TPFLAGS_HEAPTYPE

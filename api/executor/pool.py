@@ -74,7 +74,7 @@ class Executor(concurrent.futures.Executor):
         """The function and arguments are read now. A future among them stands for its result."""
         future = self._runner.new_future()
         try:
-            function = fn if type(fn) is Function else self._prepare(fn)
+            function = fn if isinstance(fn, Function) else self._prepare(fn)
             arguments, awaited = dump_arguments(args, kwargs)
             key = None
             if self._salt:

@@ -4,14 +4,16 @@ import textwrap
 
 import pytest
 
-from nestor.api import Executor
+from nestor.api import Executor, start
 
 
-@pytest.fixture
-def pool(client):
-    pool = Executor(client, max_workers=2)
-    yield pool
-    pool.__exit__(KeyboardInterrupt)  # whatever a failed test has left running
+@pytest.fixture(scope="module")
+def pool(tmp_path_factory):
+    """One for all of a file's tests, since starting it takes longer than most of them."""
+    with start(cores=2, state_dir=tmp_path_factory.mktemp("pool") / "state") as client:
+        pool = Executor(client, idle_timeout="1h")
+        yield pool
+        pool.__exit__(KeyboardInterrupt)  # whatever a failed test has left running
 
 
 @pytest.fixture

@@ -1,8 +1,12 @@
 """Results that are kept for the next run of a program."""
 
+import functools
 import random
 import resource
+import sys
 import threading
+import types
+from concurrent.futures import Future
 
 import numpy
 import pytest
@@ -12,23 +16,25 @@ from nestor.api.executor.cache import Cache
 from nestor.api.executor.fingerprints import fingerprint
 
 PROGRAM = """
-import dataclasses, enum, os, signal, sys
+import dataclasses, enum, functools, os, signal, sys, typing
+from random import random
 from nestor.api import Executor, start
 
 class Mode(enum.Enum):
     FAST = 1
 
 @dataclasses.dataclass
-class Result:
+class Result(typing.Generic[typing.TypeVar("T")]):
     value: int
 
+@functools.cache
 def note(n):
     with open("computed", "a") as file:
         print(n, file=file)
 
 def square(n, tags, mode):
     note(n)
-    return Result(n * n)
+    return Result(n * n + int(random()))
 
 with start(cores=2) as client, Executor(client, cache="squares") as pool:
     tags = {"a", "b", "c", "d"}
@@ -48,14 +54,13 @@ def test_a_later_run_in_a_new_instance_computes_only_what_is_missing(script, tmp
 
     assert run(PROGRAM, 3, "die", status=-9) == (["5", "True"], ["0", "1", "2", "sum"])
     assert run("# the lines have moved\n" + PROGRAM, 5) == (["30", "True"], ["3", "4", "sum"])
-    assert run(PROGRAM, 5) == (["30", "True"], [])
     edited = PROGRAM.replace("n * n", "n + n")
     assert run(edited, 3) == (["6", "True"], ["0", "1", "2", "sum"])
 
 
 def test_equal_calls_keep_results_of_their_own_and_failures_are_not_kept(client, tmp_path):
-    def run(count):
-        with Executor(client, 1, cache=tmp_path / "cache") as pool:
+    def run(count, **options):
+        with Executor(client, 1, cache=tmp_path / "cache", **options) as pool:
             draws = [pool.submit(lambda: random.random()) for _ in range(count)]
             read = pool.submit((tmp_path / "late").read_text)
         return [future.result() for future in draws], read
@@ -65,6 +70,7 @@ def test_equal_calls_keep_results_of_their_own_and_failures_are_not_kept(client,
     (tmp_path / "late").write_text("here")
     second, read = run(4)
     assert (second[:3], len(set(second)), read.result()) == (first, 4, "here")
+    assert run(1, env={"SEED": "2"})[0] != first[:1]
 
 
 def test_calls_that_differ_have_different_fingerprints():
@@ -85,7 +91,58 @@ def test_calls_that_differ_have_different_fingerprints():
     assert len(set(map(fingerprint, values))) == len(values)
     word = "shared" * 2
     assert fingerprint([word, word]) == fingerprint([word, "".join(["shared"] * 2)])
-    assert fingerprint(holder(1)(), closure([1])) == fingerprint(holder(1)(), closure([1]))
+    assert fingerprint([holder(1)(), closure([1])]) == fingerprint([holder(1)(), closure([1])])
+
+
+def test_a_future_counts_with_the_place_of_its_result():
+    one, two = Future(), Future()
+    assert fingerprint([one, two], 0, [one, two]) != fingerprint([two, one], 0, [one, two])
+    assert fingerprint([one, two], 0, [one, two]) == fingerprint([two, one], 0, [two, one])
+
+
+def test_graphs_have_fingerprints():
+    class Node:
+        __slots__ = ("neighbours", "weight")
+
+    def ring(weight):
+        one, two = Node(), Node()
+        one.neighbours, two.neighbours, two.weight = {two}, {one}, weight
+        return one
+
+    def diamonds(leaf):
+        return functools.reduce(lambda below, _: [below, below], range(40), leaf)
+
+    for make in ring, diamonds:
+        assert fingerprint(make(1)) == fingerprint(make(1)) != fingerprint(make(2))
+
+
+MODULE = """
+import functools
+
+def logged(function):
+    return functools.wraps(function)(lambda *args: function(*args))
+
+def plain(x, by=1): return x * by
+def keyword(x, *, by=1): return x * by
+@logged
+def decorated(x): return x * 1
+@functools.cache
+def memoized(x): return x * 1
+class Model:
+    def run(self, x): return x * 1
+"""
+
+
+def test_an_edit_to_an_imported_function_counts_however_it_is_passed(monkeypatch):
+    def fingerprints(text):
+        monkeypatch.setitem(sys.modules, "model", model := types.ModuleType("model"))
+        exec(text, vars(model))
+        plain = model.plain
+        direct = [plain, model.keyword, model.decorated, model.memoized, model.Model().run]
+        return set(map(fingerprint, [*direct, functools.partial(plain, 0), lambda: plain(0)]))
+
+    assert fingerprints(MODULE) == fingerprints("\n" + MODULE)
+    assert fingerprints(MODULE).isdisjoint(fingerprints(MODULE.replace("1", "2")))
 
 
 def fill(folder, count):

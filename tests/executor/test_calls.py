@@ -4,9 +4,11 @@ import asyncio
 import concurrent.futures
 import operator
 import os
+import random
 import subprocess
 import sys
 import threading
+import tracemalloc
 
 import dask
 import numpy
@@ -22,9 +24,6 @@ def test_it_is_an_executor(pool):
     futures = [pool.submit(int, "ff", base=16), pool.submit(lambda fn: fn, fn=7)]
     assert {each.result() for each in concurrent.futures.as_completed(futures)} == {255, 7}
     assert pool.submit(os.getpid).result() != os.getpid()
-    pool.shutdown()
-    with pytest.raises(RuntimeError, match="after shutdown"):
-        pool.submit(int)
 
 
 def test_a_call_sees_its_function_and_arguments_as_they_were_when_submitted(pool):
@@ -38,11 +37,46 @@ def test_a_call_sees_its_function_and_arguments_as_they_were_when_submitted(pool
     assert [future.result() for future in futures] == expected
 
 
+def test_no_call_sees_what_another_did_to_its_function(pool):
+    class Walker:
+        steps, stride = 0, 1
+
+        def step(self, _):
+            self.steps += self.stride
+            return self.steps
+
+    walker, ready = Walker(), concurrent.futures.Future()
+    assert set(pool.map(walker.step, range(50))) == {1}
+    futures = []
+    for Walker.stride in [1, 2] * 25:
+        futures.append(pool.submit(lambda _: Walker.stride, ready))
+    ready.set_result(None)
+    assert [future.result() for future in futures] == [1, 2] * 25
+
+
+def test_map_pickles_its_function_once(pool):
+    class Counted:
+        def __reduce__(self):
+            pickles.append(self)
+            return int, ()
+
+    zero, pickles = Counted(), []
+    assert list(pool.map(lambda n: n + zero, range(9))) == list(range(9))
+    assert len(pickles) == 1
+
+
+def test_imported_random_functions_draw_from_the_workers_generator(pool):
+    draws = [random.random, numpy.random.normal]
+    futures = [pool.submit(draw) for draw in draws * 5]
+    futures += [pool.submit(operator.call, draw) for draw in draws * 5]
+    assert len({future.result() for future in futures}) == 20
+
+
 def test_functions_classes_and_the_initializer_of_a_script(client, script, tmp_path):
     (tmp_path / "beside.py").write_text("def double(x): return 2 * x")
     (tmp_path / "cache.py").write_text("NAME = 'the user\\'s'")
     result = script("""
-    import dataclasses
+    import dataclasses, functools
     import beside
     from nestor.api import Executor
 
@@ -59,15 +93,16 @@ def test_functions_classes_and_the_initializer_of_a_script(client, script, tmp_p
 
     def load(name):
         global model
-        model, table["key"] = name, "filled"
+        model, table["key"] = name * scale, "filled"
 
     def scaled(point):
         if point.x < 0:
             raise Rejected(point, "negative")
         return Point(point.x * scale)
 
+    @functools.cache
     def times_scale(x):
-        return x * scale
+        return x and scale + times_scale(x - 1)
 
     with Executor(max_workers=1, initializer=load, initargs=("big",)) as pool:
         print(pool.submit(lambda: (model, table)).result())
@@ -151,6 +186,19 @@ def test_futures_stand_for_their_results_at_any_depth(pool):
     assert total.result() == 107
 
 
+def test_calls_that_wait_for_one_future_share_a_copy_of_its_result(pool):
+    data, size = concurrent.futures.Future(), 2**21
+    tracemalloc.start()
+    try:
+        futures = [pool.submit(len, data) for _ in range(40)]
+        data.set_result(bytes(size))
+        assert [future.result() for future in futures] == [size] * 40
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 20 * size
+
+
 def test_a_failure_or_a_cancel_runs_down_a_long_chain(pool):
     def chain_from(future):
         for _ in range(3000):
@@ -188,6 +236,8 @@ def test_shutdown_can_cancel_what_waits(client, gate, wait_until):
     gate.open()
     pool.shutdown()
     assert running.result(0) == 0
+    with pytest.raises(RuntimeError, match="after shutdown"):
+        pool.submit(int)
 
 
 def test_a_slow_call_in_a_batch_holds_up_no_other(pool, gate):

@@ -66,9 +66,8 @@ def test_pending_workers_are_withdrawn_with_the_demand(client, gate, wait_until)
         wait_until(lambda: workers(client, "cancelled"))
 
 
-@pytest.mark.parametrize(
-    ("options", "cause"),
-    [
+def test_bad_options_are_refused_at_once(client):
+    for options, cause in [
         ({"cores_per_task": 5}, "core"),
         ({"gpus_per_task": 1}, "(?i)gpu"),
         ({"max_workers": 0}, "max_workers is 0"),
@@ -76,11 +75,9 @@ def test_pending_workers_are_withdrawn_with_the_demand(client, gate, wait_until)
         ({"core_per_task": 1}, "did you mean cores_per_task"),
         ({"array": 3}, "not an option here"),
         ({"cache": ".."}, "cannot name a cache"),
-    ],
-)
-def test_bad_options_are_refused_at_once(client, options, cause):
-    with pytest.raises(RefusedError, match=cause):
-        Executor(client, **options)
+    ]:
+        with pytest.raises(RefusedError, match=cause):
+            Executor(client, **options)
     assert client.status(all=True) == []
 
 
