@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import re
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -36,11 +38,13 @@ class Cluster:
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=128m", "tmpfs", DISK], check=True)
         self._commands = {}  # `start` or `resume` on the first host, and `join` on the others
         self._started_at = dict.fromkeys(HOSTS, 0.0)
+        self._runtime_dirs = set()
 
     def tend(self):
         """Resumes the root if it has ended, and lends it each host that has no broker."""
         for host in HOSTS:
-            command = self._commands.get(host)
+            if command := self._commands.get(host):
+                self._note_runtime_dirs(command.pid)
             is_due = time.monotonic() > self._started_at[host] + _RESTART_SECONDS
             may_start = host == HOSTS[0] or (STATE / "endpoint").exists()
             if is_due and may_start and (command is None or command.poll() is not None):
@@ -51,23 +55,29 @@ class Cluster:
         deadline = time.monotonic() + patience_seconds
         while _descendants() and time.monotonic() < deadline:
             time.sleep(0.1)
+        for path in self._runtime_dirs:
+            shutil.rmtree(path, ignore_errors=True)
         return [" ".join(words)[:200] for _, words in _descendants()]
 
     def daemons(self):
         """Nestor's processes, oldest first. Only descendants of this run are ever among them."""
-        hosts = {os.stat(f"/run/netns/{host}").st_ino: host for host in HOSTS}
         root, found = self._commands[HOSTS[0]].pid, []
         for process, words in _descendants():
-            with contextlib.suppress(OSError, psutil.Error):
+            with contextlib.suppress(psutil.Error):
                 role = next((_ROLES[word] for word in words[:5] if word in _ROLES), None)
                 if process.pid == root:
                     role = "supervisor"
                 elif role == "leader" and process.ppid() != root:
                     role = "child-leader"
                 if role:
-                    host = hosts.get(os.stat(f"/proc/{process.pid}/ns/net").st_ino)
-                    found.append(Daemon(process, role, host))
+                    found.append(Daemon(process, role, _host_of(process)))
         return sorted(found, key=lambda daemon: daemon.process.pid)
+
+    def _note_runtime_dirs(self, pid):
+        """What is killed outright leaves its socket in /tmp. A host lists only its own."""
+        with contextlib.suppress(OSError):
+            sockets = Path(f"/proc/{pid}/net/unix").read_text()
+            self._runtime_dirs.update(re.findall(r"/tmp/nestor-[0-9a-f]+", sockets))
 
     def _start(self, host):
         if host != HOSTS[0]:
@@ -83,6 +93,18 @@ class Cluster:
                 [*argv, "--", "true"] if words[0] == "start" else argv, stdout=log, stderr=log
             )
         self._started_at[host] = time.monotonic()
+
+
+def processes_on(host):
+    return [process for process, _ in _descendants() if _host_of(process) == host]
+
+
+def _host_of(process):
+    for host in HOSTS:
+        with contextlib.suppress(OSError):
+            if os.path.samefile(f"/proc/{process.pid}/ns/net", f"/run/netns/{host}"):
+                return host
+    return None
 
 
 def _descendants():

@@ -3,20 +3,21 @@
 import contextlib
 import errno
 import random
+import signal
 import subprocess
 import time
 from typing import NamedTuple
 
 import psutil
 
-from chaos.cluster import DISK, HOSTS, LEASE_SECONDS
+from chaos.cluster import DISK, HOSTS, LEASE_SECONDS, Daemon, processes_on
 from chaos.evidence import note
 
 KINDS = (
     *("kill leader", "kill child-leader", "kill follower", "kill launcher"),
     *("kill supervisor", "kill child-supervisor"),
     *("pause leader", "pause child-leader", "pause follower", "pause launcher"),
-    *("cut host", "fill disk"),
+    *("cut host", "crash host", "fill disk"),
 )
 
 
@@ -24,7 +25,7 @@ class Fault(NamedTuple):
     after_seconds: float  # since the one before it struck
     awaits_work: bool  # or else it may well hit the recovery from that one
     kind: str
-    seconds: float  # until it is mended, unless it is a kill
+    seconds: float  # until it is mended, unless it is a kill or a crash
     choice: float  # of the victim, among those there are by then
 
 
@@ -80,7 +81,7 @@ class Saboteur:
         spared = {
             victim.host
             for victim in self._open
-            if hasattr(victim, "role")
+            if isinstance(victim, Daemon)
             and (victim.role == "launcher") != is_launcher
             and _is_stopped(victim.process)
         }
@@ -89,7 +90,7 @@ class Saboteur:
 
 
 def _name(victim):
-    return f"{victim.process.pid} on {victim.host}" if hasattr(victim, "role") else str(victim)
+    return f"{victim.process.pid} on {victim.host}" if isinstance(victim, Daemon) else str(victim)
 
 
 def _status(process):
@@ -119,6 +120,24 @@ def _pause(daemon):
     return daemon.process.resume
 
 
+def _crash(host):
+    """Everything on it dies at one moment, so that nothing can clear up after anything else."""
+    frozen = set()
+    while running := set(processes_on(host)) - frozen:
+        frozen |= running
+        _signal(running, signal.SIGSTOP)
+    _signal(frozen, signal.SIGKILL)
+    if not frozen:
+        raise psutil.NoSuchProcess(0)
+    return lambda: None
+
+
+def _signal(processes, number):
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
+
+
 def _cut(host):
     subprocess.run(["ip", "link", "set", host, "down"], check=True)
     return lambda: subprocess.run(["ip", "link", "set", host, "up"], check=True)
@@ -136,4 +155,4 @@ def _fill(disk):
     return ballast.unlink
 
 
-_ACTIONS = {"kill": _kill, "pause": _pause, "cut": _cut, "fill": _fill}
+_ACTIONS = {"kill": _kill, "pause": _pause, "crash": _crash, "cut": _cut, "fill": _fill}

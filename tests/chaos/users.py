@@ -8,6 +8,7 @@ import time
 import traceback
 from pathlib import Path
 
+from chaos.checker import GIVEN_UP
 from chaos.cluster import STATE
 from chaos.evidence import note
 from nestor.api import NestorError, RefusedError, connect
@@ -68,8 +69,17 @@ class User(threading.Thread):
             if self._client:
                 self._client.close()
             self._client = None
+            self._revive()
             self._client = connect(STATE, path=self.path)
         return self._client
+
+    def _revive(self):
+        """A child that has been lost too often fails, with its jobs waiting in it."""
+        steps = self.path.split("/") if self.path else []
+        for job in itertools.accumulate(steps, "{}/{}".format):
+            with connect(STATE) as root:
+                if GIVEN_UP in (root.job(job).status().reason or ""):
+                    root.retry(job)
 
     def _observe(self):
         for name, index, status in results(self.client):
