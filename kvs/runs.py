@@ -1,11 +1,12 @@
-"""Every job and attempt of an instance, as bare rows and a page at a time, for `nestor report`."""
+"""Every job and attempt of an instance, as bare rows and a page at a time, for the simulator."""
 
 import sqlite3
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from nestor.kvs.database import get_blob
+from nestor.kvs.database import get_blob, get_fact
 from nestor.kvs.history import PAGE_ROWS
+from nestor.protocol.wire import unpack
 
 
 class Submission(NamedTuple):
@@ -40,6 +41,20 @@ class Run(NamedTuple):
     max_rss_bytes: int | None
 
 
+class Circumstances(NamedTuple):
+    """What a replay needs to know of a job, beyond its submission and its runs."""
+
+    id: int
+    program: bytes  # without its folder
+    released_at: float | None  # from its last hold
+    in_children: int  # the elements that a fan-out ran
+
+
+def recorded_graph(database: sqlite3.Connection) -> Any:
+    """Packed, as it was when the instance last opened or ended."""
+    return get_fact(database, "graph")
+
+
 def extent(database: sqlite3.Connection) -> Any:
     """When the first job came, when something last happened to any, and whether one is active."""
     return database.execute(
@@ -60,6 +75,21 @@ def submissions(database: sqlite3.Connection, *, start: int = 0) -> dict[str, An
         "specs": [(each, get_blob(database, each)) for each in {row[1] for row in rows}],
         "next": rows[-1][0] + 1 if len(rows) == PAGE_ROWS else None,
     }
+
+
+def circumstances(database: sqlite3.Connection, *, first_job: int, last_job: int) -> Sequence[Any]:
+    """Of the jobs of one page of `submissions`."""
+    rows = database.execute(
+        "SELECT id, argv, (SELECT max(at) FROM events WHERE job = jobs.id AND kind = 'released'),"
+        " (SELECT ifnull(sum(stop - start), 0) FROM spans WHERE job = jobs.id AND child NOT NULL)"
+        " FROM jobs WHERE id BETWEEN ? AND ? ORDER BY id LIMIT ?",
+        (first_job, last_job, PAGE_ROWS),
+    )
+    return [(job, _program(unpack(argv)), *rest) for job, argv, *rest in rows]
+
+
+def _program(argv: Sequence[bytes]) -> bytes:
+    return argv[0].rpartition(b"/")[2] if argv else b""
 
 
 def runs(
@@ -85,5 +115,6 @@ def failed_spans(database: sqlite3.Connection, *, job: int, start: int = 0) -> d
 
 
 QUERIES: dict[str, Callable[..., Any]] = {
-    query.__name__: query for query in (extent, submissions, runs, failed_spans)
+    query.__name__: query
+    for query in (recorded_graph, extent, submissions, circumstances, runs, failed_spans)
 }

@@ -44,10 +44,10 @@ class Remark:
 class Remarks(dict[str, Remark]):
     """Remarks by cause."""
 
-    def add(self, cause: str, place: str, count: int = 1) -> None:
+    def add(self, cause: str, place: str | None, count: int = 1) -> None:
         remark = self.setdefault(cause, Remark())
         remark.count += count
-        if len(remark.places) < EXAMPLES:
+        if place is not None and len(remark.places) < EXAMPLES:
             remark.places.append(place)
 
     def counts(self) -> dict[str, int]:
@@ -69,7 +69,8 @@ class Trace:
     def remarks(self) -> list[str]:
         """A line for each way in which the simulation departs from the file."""
         return [
-            f"{verb}{remark.count:,} {'job' if remark.count == 1 else 'jobs'}: {cause} ({remark})"
+            f"{verb}{remark.count:,} {'job' if remark.count == 1 else 'jobs'}: {cause}"
+            + (f" ({remark})" if remark.places else "")
             for verb, remarks in (("skipped ", self.skipped), ("", self.notes))
             for cause, remark in remarks.items()
         ]

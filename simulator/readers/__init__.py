@@ -46,10 +46,10 @@ def read_trace(
     pools = {pool: parse_amount(str(amount)) for pool, amount in (resources or {}).items()}
     rate = parse_rate(io, bare=False) if isinstance(io, str) else io
     choice = MachineChoice(machine, cores, pools, rate)
-    state_dir, _ = parse_uri(os.fspath(path))
+    state_dir, hint = parse_uri(os.fspath(path))
     with naming(path):
         if os.path.isdir(state_dir.path):
-            return read_instance(state_dir, choice)
+            return read_instance(state_dir, hint, choice)
         return _read_file(Path(path), choice)
 
 

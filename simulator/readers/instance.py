@@ -1,108 +1,105 @@
 """An instance's own history: each element that ran, with the run time of its last attempt."""
 
 import os
-import sqlite3
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
-from functools import cache
 
-from nestor.kvs.database import get_blob, get_fact, is_blank, open_for_reading
+from nestor.api.session import Session
+from nestor.api.waiters import BlockingWaiter
+from nestor.kvs.runs import Circumstances, Run, Submission
 from nestor.protocol.arrays import Indexes
-from nestor.protocol.errors import RefusedError, StorageError
-from nestor.protocol.spec import JobSpec, unpack_spec
+from nestor.protocol.errors import RefusedError
+from nestor.protocol.ids import format_id
+from nestor.protocol.spec import JobSpec
 from nestor.protocol.state_dir import StateDir
-from nestor.protocol.wire import unpack
+from nestor.protocol.states import PURGED
 from nestor.resources.graph import ResourceGraph
 from nestor.scheduler_plugins import Demand
 from nestor.simulator.machines import MachineChoice
 from nestor.simulator.readers.builder import TraceBuilder
+from nestor.simulator.recorded import JobPage, ask, job_pages, runs_between
 from nestor.simulator.trace import After, Trace, TraceJob
 
-_JOBS = """
-SELECT id, spec, size, name, argv, submitted_at, completed + failed + timeout + cancelled,
-       (SELECT max(at) FROM events WHERE job = jobs.id AND kind = 'released')
-FROM jobs ORDER BY id
-"""
-_RUNS = """
-SELECT position, number, started_at, ended_at FROM attempts
-WHERE job = ? AND final AND started_at IS NOT NULL AND ended_at IS NOT NULL ORDER BY position
-"""
-_IN_CHILDREN = "SELECT total(stop - start) FROM spans WHERE job = ? AND child IS NOT NULL"
 
-
-def read_instance(state_dir: StateDir, choice: MachineChoice) -> Trace:
+def read_instance(state_dir: StateDir, hint: str | None, choice: MachineChoice) -> Trace:
     if not state_dir.database.exists():
         raise RefusedError("is no state directory; name one under .nestor/, or a trace file")
-    try:
-        with closing(open_for_reading(state_dir.database)) as database:
-            graph = None if is_blank(database) else get_fact(database, "graph")
-            if graph is None:
-                raise RefusedError("has recorded no resources yet; run some jobs in it first")
-            machine = choice.for_recorded(ResourceGraph.unpack(graph))
-            return _read_jobs(database, TraceBuilder(state_dir.path.name, machine))
-    except sqlite3.Error as error:
-        raise StorageError(
-            f"cannot read {state_dir.database} ({error}); if the instance is live, stop it first"
-        ) from error
+    with closing(Session(BlockingWaiter(), state_dir, hint)) as session:
+        if (graph := ask(session, "recorded_graph")) is None:
+            raise RefusedError("has recorded no resources yet; run some jobs in it first")
+        machine = choice.for_recorded(ResourceGraph.unpack(graph))
+        builder = TraceBuilder(state_dir.path.name, machine)
+        max_running: dict[str, int] = {}
+        for page in job_pages(session):
+            _read_page(session, page, builder)
+            max_running |= {str(row.id): spec.max_running for row, spec in page if spec.max_running}
+        if purged := ask(session, "counts")["purged"]:
+            builder.skip(PURGED, None, purged)
+        return builder.finish(max_running)
 
 
-def _read_jobs(database: sqlite3.Connection, builder: TraceBuilder) -> Trace:
-    @cache
-    def spec_of(digest: bytes) -> JobSpec:
-        return unpack_spec(get_blob(database, digest))
-
-    max_running = {}
-    for job, digest, size, name, argv, submitted, ended, released in database.execute(_JOBS):
-        spec, place = spec_of(digest), f"job {job}"
-        demand, runs = _demand(spec, argv), database.execute(_RUNS, (job,)).fetchall()
-        indexes = Indexes(spec.indexes) if spec.indexes else None
-        if spec.max_running is not None:
-            max_running[str(job)] = spec.max_running
-        for position, number, started_at, ended_at in runs:
-            index = indexes.index(position) if indexes else None
-            element = str(job) if index is None else f"{job}_{index}"
-            holds = (time for time in (spec.begin, released) if time and time <= started_at)
-            if number > 1:
-                builder.note("only the last attempt is replayed", f"job {element}")
-            entry = TraceJob(
-                element,
-                submitted,
-                max(ended_at - started_at, 0.0),
-                demand,
-                name,
-                array=str(job) if indexes else "",
-                after=tuple(_prerequisites(spec, index)),
-                begin=max(holds, default=None),
-            )
-            builder.add(entry, f"job {element}")
-        if len(runs) < size:
-            in_children = int(database.execute(_IN_CHILDREN, (job,)).fetchone()[0])
-            left_out = {
-                "not ended": size - ended,
-                "run by a child; simulate its directory": in_children,
-                "ended without running": ended - in_children - len(runs),
-            }
-            for cause, count in left_out.items():
-                if count > 0:
-                    builder.skip(cause, place, count)
-    return builder.finish(max_running)
+def _read_page(session: Session, page: JobPage, builder: TraceBuilder) -> None:
+    first, last = page[0][0].id, page[-1][0].id
+    rows = ask(session, "circumstances", first_job=first, last_job=last)
+    found = {each.id: each for each in map(Circumstances._make, rows)}
+    # One that is missing was purged a moment ago.
+    jobs = {row.id: _Job(row, spec, found[row.id]) for row, spec in page if row.id in found}
+    replayed: Counter[int] = Counter()
+    for run in runs_between(session, first, last):
+        if run.final and run.ended_at is not None and run.job in jobs:
+            entry = jobs[run.job].replay(run, run.ended_at)
+            if run.number > 1:
+                builder.note("only the last attempt is replayed", f"job {entry.id}")
+            builder.add(entry, f"job {entry.id}")
+            replayed[run.job] += 1
+    for number, job in jobs.items():
+        for cause, count in job.left_out(replayed[number]).items():
+            if count > 0:
+                builder.skip(cause, f"job {number}", count)
 
 
-def _demand(spec: JobSpec, packed_argv: bytes) -> Demand:
-    """What the scheduler of the instance was told."""
-    argv = unpack(packed_argv)
-    return Demand(
-        spec.shape,
-        spec.time_limit,
-        spec.priority,
-        spec.deadline,
-        program=os.fsdecode(argv[0].rpartition(b"/")[2]) if argv else "",
-        preemptible=spec.preemptible,
-    )
+class _Job:
+    def __init__(self, row: Submission, spec: JobSpec, circumstances: Circumstances) -> None:
+        self._row, self._spec, self._circumstances = row, spec, circumstances
+        self._indexes = Indexes(spec.indexes) if spec.indexes else None
+        self._demand = Demand(  # what the scheduler of the instance was told
+            spec.shape,
+            spec.time_limit,
+            spec.priority,
+            spec.deadline,
+            program=os.fsdecode(circumstances.program),
+            preemptible=spec.preemptible,
+        )
+
+    def replay(self, run: Run, ended_at: float) -> TraceJob:
+        row, spec = self._row, self._spec
+        index = self._indexes.index(run.position) if self._indexes else None
+        holds = spec.begin, self._circumstances.released_at
+        return TraceJob(
+            format_id(row.id, index),
+            row.submitted_at,
+            max(ended_at - run.started_at, 0.0),
+            self._demand,
+            row.name,
+            array=str(row.id) if self._indexes else "",
+            after=tuple(_prerequisites(spec, index)),
+            begin=max((time for time in holds if time and time <= run.started_at), default=None),
+        )
+
+    def left_out(self, replayed: int) -> dict[str, int]:
+        """Its other elements, by cause."""
+        row, in_children = self._row, self._circumstances.in_children
+        ran = replayed + in_children  # some may have ended since the row was read
+        ended = max(row.completed + row.failed + row.timeout + row.cancelled, ran)
+        return {
+            "not ended": row.size - ended,
+            "run by a child; simulate its directory": in_children,
+            "ended without running": ended - ran,
+        }
 
 
 def _prerequisites(spec: JobSpec, index: int | None) -> Iterator[After]:
     """The job did run, so each condition on an outcome was met, and only the order is left."""
     for kind, job, element in spec.dependencies:
-        element = index if kind == "aftercorr" else element
-        yield After(str(job) if element is None else f"{job}_{element}", kind == "afterstart")
+        yield After(format_id(job, index if kind == "aftercorr" else element), kind == "afterstart")

@@ -1,4 +1,4 @@
-"""The jobs and attempts of a tree of instances, live or ended, read a page at a time."""
+"""The jobs and attempts of a tree of instances, live or ended, as a report counts them."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -6,18 +6,19 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from nestor.api.session import Session
-from nestor.api.waiters import finish, iterate
+from nestor.api.waiters import iterate
 from nestor.kvs.runs import Run, Submission
 from nestor.protocol.arrays import Indexes
-from nestor.protocol.errors import NoInstanceError, StoppedError
+from nestor.protocol.errors import NoInstanceError
 from nestor.protocol.hostlist import expand
 from nestor.protocol.ids import format_id
 from nestor.protocol.idset import IdSet
 from nestor.protocol.shape import Shape
-from nestor.protocol.spec import JobSpec, unpack_spec
+from nestor.protocol.spec import JobSpec
 from nestor.protocol.states import FAILED, TIMEOUT
 from nestor.resources.graph import NODE
 from nestor.resources.requested import requested
+from nestor.simulator.recorded import ask, job_pages, runs_between
 
 
 @dataclass(eq=False)
@@ -62,13 +63,6 @@ class Purged(NamedTuple):
 Record = Job | Attempt | Unexplained | Purged
 
 
-def ask(session: Session, operation: str, **arguments: Any) -> Any:
-    try:
-        return finish(session.ask(operation, **arguments))
-    except StoppedError:  # it ended with the request on its way, and its directory answers now
-        return finish(session.ask(operation, **arguments))
-
-
 def read_tree(
     session: Session, prefix: str = "", fanned: Mapping[int, Job] | None = None
 ) -> Iterator[Record]:
@@ -78,13 +72,9 @@ def read_tree(
         yield Purged(ask(session, "counts")["purged"])
     own_fanned: dict[int, Job] = {}
     workers: list[int] = []
-    start = 0
-    while start is not None:
-        page = ask(session, "submissions", start=start)
-        specs = {digest: unpack_spec(blob) for digest, blob in page["specs"]}
+    for page in job_pages(session):
         jobs: dict[int, tuple[Job, JobSpec]] = {}
-        for row in map(Submission._make, page["rows"]):
-            spec = specs[row.spec]
+        for row, spec in page:
             if row.is_worker:
                 workers.append(row.id)
             elif fanned is None:
@@ -100,7 +90,6 @@ def read_tree(
         for job, spec in jobs.values():
             if spec.child:
                 yield from _read_child(session, job.row.id, f"{job.id}/", None)
-        start = page["next"]
     for worker in reversed(workers):  # the latest first, as its failure is the one that stands
         yield from _read_child(session, worker, prefix, own_fanned if fanned is None else fanned)
     for job in own_fanned.values():
@@ -134,20 +123,17 @@ def _attempts(
     if not jobs:
         return
     chunks = {n: Indexes(spec.indexes) for n, (job, spec) in jobs.items() if spec is not job.spec}
-    after, last_job = (min(jobs), -1, 0), max(jobs)
-    while rows := ask(session, "runs", after=after, last_job=last_job):
-        after = rows[-1][:3]
-        for run in map(Run._make, rows):
-            if run.job not in jobs:
-                continue
-            job, spec = jobs[run.job]
-            is_failure = run.final and run.state in (FAILED, TIMEOUT)
-            if run.job in chunks and job.indexes:
-                position = job.indexes.position(chunks[run.job].index(run.position)) or 0
-                run = run._replace(position=position)
-                if is_failure := is_failure and position in job.unexplained[run.state]:
-                    job.unexplained[run.state].discard(position)
-            yield Attempt(job, run, machine.held(spec.shape, run.nodes), is_failure)
+    for run in runs_between(session, min(jobs), max(jobs)):
+        if run.job not in jobs:
+            continue
+        job, spec = jobs[run.job]
+        is_failure = run.final and run.state in (FAILED, TIMEOUT)
+        if run.job in chunks and job.indexes:
+            position = job.indexes.position(chunks[run.job].index(run.position)) or 0
+            run = run._replace(position=position)
+            if is_failure := is_failure and position in job.unexplained[run.state]:
+                job.unexplained[run.state].discard(position)
+        yield Attempt(job, run, machine.held(spec.shape, run.nodes), is_failure)
 
 
 class _Machine:

@@ -6,6 +6,7 @@ import pytest
 
 from nestor.api import start
 from nestor.simulator import After, read_trace, simulate
+from nestor.simulator.readers.builder import TraceBuilder
 from support.scheduling import flat
 from support.traces import job, replay
 from support.waiting import Gate
@@ -69,3 +70,27 @@ def test_a_state_directory_keeps_arrays_dependencies_and_pools(tmp_path):
     larger = read_trace(tmp_path / "state", cores=9, resources={"licence": 5}, io="3MB/s")
     totals = larger.machine.totals()
     assert (totals["core"], totals["licence"], totals["io"]) == (9, 5, 3 * 10**6)
+
+
+def test_a_live_instance_may_change_while_it_is_read(client, monkeypatch):
+    first = client.submit(["true"], name="first")
+    held = client.submit_many([["true", str(n) * 100] for n in range(1500)], hold=True)
+    last = client.submit(["true"], name="last", array="1-3", dependency=f"afterok:{first.id}")
+    client.wait(last)
+    client.cancel(*held)
+    add = TraceBuilder.add
+
+    def add_and_purge(*arguments):
+        add(*arguments)
+        client.purge(state="cancelled")  # which moves the database's pages, and shortens it
+
+    with monkeypatch.context() as patch:
+        patch.setattr(TraceBuilder, "add", add_and_purge)
+        assert [each.name for each in read_trace(client.uri).jobs] == ["first", *["last"] * 3]
+
+    client.purge(first)
+    live = read_trace(client.uri)
+    assert live.remarks() == ["skipped 1,501 jobs: purged"]
+    assert len(simulate(live).outcomes) == 3
+    client.stop()
+    assert read_trace(client.uri) == live
