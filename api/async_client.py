@@ -277,7 +277,9 @@ class AsyncClient:
         age = None if older_than is None else to_seconds(older_than)
         filtered = bool(all or state or name) or age is not None
         purged, freed_bytes = [], 0
-        for session, prefix, ids in await self._targets(jobs, filtered):
+        targets = await self._targets(jobs, filtered)
+        # The deepest first, as a child's directory goes with it.
+        for session, prefix, ids in sorted(targets, key=lambda target: -target[1].count("/")):
             found, size = await session.ask(
                 "purge", jobs=ids, states=states, name=name, older_than=age
             )

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import sqlite3
+import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
@@ -29,6 +30,7 @@ T = TypeVar("T")
 _SEGMENT = re.compile(r"([0-9a-f-]+-[0-9]+)-([0-9]+)")  # its writer, and its number there
 _SCRIPT = re.compile(r"[0-9a-f]{24}")
 _DOOMED = "purged-"  # before the name of a child's directory that is being removed
+_WORKERS_SECONDS, _POLL_SECONDS = 10.0, 0.1  # a fan-out's workers end just after its array
 
 
 class Access(Protocol):
@@ -82,7 +84,8 @@ class Purge:
         if active := set(states) & set(ACTIVE):
             raise RefusedError(f"{min(active)} jobs cannot be purged; cancel them, or wait")
         access = self._access
-        criteria = Criteria(states, name, self._now - older_than if older_than else float("inf"))
+        ended_before = self._now - older_than if older_than else float("inf")
+        criteria = Criteria(states, name, ended_before, by_id=jobs is not None)
         among = await self._read_ids(jobs)
         sealed = await access.offload(self._sealed_segments)  # before our holes touch them
         size_before = await access.offload(self._database_bytes)
@@ -92,8 +95,7 @@ class Purge:
             chosen, among = await access.read(step)
             if chosen:
                 purged += await self._bury(chosen)
-        if workers := await access.read(steps.orphaned_workers):
-            await self._bury(workers)
+        await self._bury_workers()
         await self._sweep()
         await self._remove_children()
         await self._remove_segments(sealed)
@@ -123,6 +125,16 @@ class Purge:
             async for _, parts in self._attempts(jobs):
                 await self._access.offload(partial(self._erase, parts))
             return await self._access.write(bury)
+
+    async def _bury_workers(self) -> None:
+        deadline = time.monotonic() + (_WORKERS_SECONDS if self._live else 0)
+        while True:
+            workers = await self._access.read(steps.orphaned_workers)
+            if all(workers.values()) or time.monotonic() >= deadline:
+                break
+            await self._access.offload(partial(time.sleep, _POLL_SECONDS))
+        if ended := [job for job, has_ended in workers.items() if has_ended]:
+            await self._bury(ended)
 
     async def _attempts(
         self, jobs: Sequence[int] | None
@@ -159,10 +171,8 @@ class Purge:
         if not self._live:
             return set(names)
         # All three times are by the file server's clock. Each supervisor writes the settings.
-        record, started_ns = (
-            read_owner(self._state_dir),
-            self._state_dir.settings.stat().st_mtime_ns,
-        )
+        record = read_owner(self._state_dir)
+        started_ns = self._state_dir.settings.stat().st_mtime_ns
         reported_ns = record.renewed_ns - 1e9 * (record.owner.expiry_seconds if record.owner else 0)
         return {
             name

@@ -25,7 +25,7 @@ class Pace:
             ended = counts[COMPLETED] + counts[FAILED] + counts[TIMEOUT]
             # An array's average since its start does until there is something newer.
             samples = earlier.get(key) or deque([(began, 0)] if began else [])
-            if samples and ended < samples[-1][1]:  # after `retry` or `purge`
+            if samples and ended < samples[-1][1]:  # after `retry`
                 samples.clear()
             if not samples or ended != samples[-1][1]:
                 samples.append((now, ended))

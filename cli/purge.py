@@ -18,6 +18,9 @@ def purge(jobs: tuple[str, ...], as_json: bool, **options: Any) -> None:
     status and is not submitted again, but it has no logs and cannot be retried. Files written with
     --output stay. It also works on an instance that has ended.
 
+    A COMMAND that runs again gets the output of each `nestor run` once more. So until the instance
+    has finished its work, such a job is purged only if you give its id.
+
     \b
     Examples:
       nestor purge 12 13
@@ -34,4 +37,4 @@ def purge(jobs: tuple[str, ...], as_json: bool, **options: Any) -> None:
         ids = shortened(" ".join(purged.jobs), 60)
         say(f"purged {counted(len(purged.jobs), 'job')} and {freed}: {ids}")
     else:
-        say(f"no job was purged, as only those that have ended can be; {freed}")
+        say(f"no job was purged (`nestor purge --help` says which can be); {freed}")

@@ -6,9 +6,10 @@ nothing refers to any more, so the next purge finishes one that was cut off.
 
 import sqlite3
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
-from nestor.kvs.database import get_blob
+from nestor.kvs.database import get_blob, get_fact
 from nestor.kvs.recorded_jobs import as_glob
 from nestor.kvs.rows import add_events
 from nestor.kvs.stored_jobs import ended_elements, spec_of
@@ -16,7 +17,7 @@ from nestor.kvs.tombstones import Outcomes, find_tombstone, missing_job
 from nestor.protocol.arrays import Ranges
 from nestor.protocol.idset import IdSet
 from nestor.protocol.spec import unpack_spec
-from nestor.protocol.states import COMPLETED, PURGED
+from nestor.protocol.states import CANCELLED, COMPLETED, PURGED
 from nestor.protocol.wire import unpack
 
 JOBS_A_STEP = 1000
@@ -32,6 +33,7 @@ class Criteria(NamedTuple):
     states: Sequence[str]
     name: str | None
     ended_before: float
+    by_id: bool  # the user named each job
 
 
 def _listed(ids: Sequence[int]) -> str:
@@ -59,25 +61,46 @@ def choose(
         " AND +ended_at <= ?1 AND (?2 IS NULL OR name GLOB ?2) ORDER BY id",
         (criteria.ended_before, as_glob(criteria.name)),
     )
+    spared = set() if criteria.by_id else _still_to_replay(database, some)
     chosen: list[int] = []
     elements = 0
     for job, size, state in rows.fetchall():
         if elements >= ELEMENTS_A_STEP:
             return chosen, among[some.index(job) :]
-        if state in criteria.states:
+        if state in criteria.states and job not in spared:
             chosen.append(job)
             elements += size
     return chosen, among[len(some) :]
 
 
-def orphaned_workers(database: sqlite3.Connection) -> list[int]:
-    """The children that ran the elements of arrays that are purged now."""
+def _still_to_replay(database: sqlite3.Connection, jobs: Sequence[int]) -> set[int]:
+    """The jobs of `nestor run` whose output a COMMAND that runs again would copy out once more.
+
+    By then the shell has emptied the file of `nestor run sort > sorted.txt`.
+    """
+    if get_fact(database, "finished"):
+        return set()
+    is_attached = cache(lambda spec: unpack_spec(get_blob(database, spec)).attached)
     rows = database.execute(
-        "SELECT id FROM jobs WHERE is_worker AND +ended_at IS NOT NULL"
+        f"SELECT id, spec FROM jobs WHERE id IN {_listed(jobs)} AND +command_run IS NOT NULL"
+        " AND state != ?"  # such a one runs anew
+        " AND EXISTS (SELECT 1 FROM attempts WHERE job = id AND position = 0 AND output NOT NULL)",
+        (CANCELLED,),
+    )
+    return {job for job, spec in rows.fetchall() if is_attached(spec)}
+
+
+def orphaned_workers(database: sqlite3.Connection) -> dict[int, bool]:
+    """The children that ran the elements of arrays that are purged now, and whether each ended."""
+    rows = database.execute(
+        "SELECT id, ended_at IS NOT NULL FROM jobs WHERE is_worker"
         " AND id NOT IN (SELECT child FROM spans WHERE child IS NOT NULL)"
     )
-    children = {job: spec_of(database, job).child for (job,) in rows.fetchall()}
-    return [j for j, c in children.items() if c and find_tombstone(database, c.serves or 0)]
+    return {
+        job: bool(has_ended)
+        for job, has_ended in rows.fetchall()
+        if (child := spec_of(database, job).child) and find_tombstone(database, child.serves or 0)
+    }
 
 
 def bury(database: sqlite3.Connection, jobs: Sequence[int], now: float) -> list[int]:

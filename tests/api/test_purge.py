@@ -21,6 +21,7 @@ from nestor.protocol.states import WORST_FIRST
 
 MEGABYTE = 2**20
 LOUD = ["head", "-c", MEGABYTE, "/dev/urandom"]
+WORDS = ["true", "false", "echo"]
 SECOND_FAILS = ["sh", "-c", "echo {index}; [ {index} != 2 ]"]
 
 
@@ -65,6 +66,18 @@ def test_space_comes_back_and_other_work_is_untouched(client, gate, tmp_path, wa
     assert (again.wait().state, again.stdout()) == ("completed", b"captured\n")
 
 
+def test_a_fan_out_that_has_only_just_ended_goes_with_its_workers(client):
+    array = client.submit(["echo", "{index}"], array=4, fan_out=2)
+    array.wait()
+    assert client.purge(array).jobs == [array.id]
+    assert os.listdir(state_of(client) / "children") == []
+
+
+def test_a_child_and_a_job_inside_it_are_purged_together(client):
+    client.batch(["nestor", "submit", "true"]).wait()
+    assert client.purge("1", "1/1").jobs == ["1/1", "1"]
+
+
 def test_filters_choose_among_the_jobs_that_have_ended(client):
     client.wait(*client.submit_many([{"command": [word], "name": word} for word in WORDS]))
     client.submit(["true"], hold=True)
@@ -84,9 +97,6 @@ def test_filters_choose_among_the_jobs_that_have_ended(client):
     assert client.purge(all=True).jobs == ["3"]
     counts = client.counts()
     assert (counts["purged"], counts["jobs"]["failed"], counts["jobs"]["pending"]) == (3, 1, 1)
-
-
-WORDS = ["true", "false", "echo"]
 
 
 def test_the_outcome_of_a_purged_job_is_still_known(client):

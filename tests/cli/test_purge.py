@@ -33,3 +33,16 @@ def test_a_script_that_purges_can_be_run_again(nestor):
     (nestor.cwd / "again").touch()
     nestor("start", "--state-dir", "state", "sh", "-c", SCRIPT)
     assert (nestor.cwd / "log").read_text() == "first\nsecond\nthird\n"
+
+
+def test_filters_spare_the_output_that_a_resumed_command_copies_out_again(nestor):
+    script = """
+    nestor run echo result > result.txt
+    nestor run true
+    [ -e stopped ] || { touch stopped; kill -TERM $PPID; sleep 60; }
+    """
+    nestor("start", "--state-dir", "state", "sh", "-c", script, status=75)
+    assert nestor.json("--uri", "state", "purge", "--all")["jobs"] == ["2"]
+    nestor("resume", "state")
+    assert (nestor.cwd / "result.txt").read_text() == "result\n"
+    assert nestor.json("--uri", "state", "purge", "--all")["jobs"] == ["1"]
