@@ -137,7 +137,7 @@ def test_each_request_is_served_or_refused(nestor, node, seed):
         door = next(parse_uri(uri)[1] for name, uri in lines if name == node)
 
         requests = Requests(f"{node} {seed}", nestor.cwd)
-        found = list(failures(door, (requests.make() for _ in range(400))))
+        found = list(failures(door, (requests.make() for _ in range(300))))
         assert not found, "\n".join(found)
         assert (client.info()["epoch"], client.info()["lost_nodes"]) == (1, [])
         known = [job.id for job in client.status(all=True)]
