@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from nestor.kvs import keyspace
-from nestor.kvs.database import insert_rows
 from nestor.kvs.keys import ABSENT, PLACE_BITS, Step, Stored, check_total, check_value, weight
 from nestor.kvs.mirror import Commit, summarise
+from nestor.kvs.rows import replace
 from nestor.protocol import limits
 from nestor.protocol.errors import ConflictError, RefusedError
 from nestor.protocol.wire import pack, unpack
@@ -48,10 +48,10 @@ class Writer:
 
     def save(self) -> list[Commit]:
         database, unsaved = self.database, self._unsaved
-        insert_rows(database, "entries", [(k, *new) for k, new in unsaved.items() if new[0]])
+        replace(database, "entries", [(k, *new) for k, new in unsaved.items() if new[0]])
         if deleted := [(key,) for key, new in unsaved.items() if not new[0]]:
             database.executemany("DELETE FROM entries WHERE key = ?", deleted)
-        insert_rows(database, "changes", self._changes)
+        replace(database, "changes", self._changes)
         if self._total_bytes // _COMPACT_EVERY_BYTES > self._saved_bytes // _COMPACT_EVERY_BYTES:
             self._compact()
         return self._commits

@@ -8,14 +8,8 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from nestor.kvs.recorded_jobs import (
-    JOB_COLUMNS,
-    Record,
-    RecordedJob,
-    as_glob,
-    find_job,
-    find_outcome,
-)
+from nestor.kvs.purged_jobs import find_outcome
+from nestor.kvs.recorded_jobs import JOB_COLUMNS, Record, RecordedJob, as_glob, find_job
 from nestor.kvs.totals import read_totals
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.ids import format_id, parse_id

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterable
 from typing import Any
 
-from nestor.kvs.database import insert_rows
+from nestor.kvs.rows import replace
 from nestor.protocol.requests import Request
 from nestor.protocol.wire import pack, unpack
 
@@ -59,7 +59,7 @@ class Receipts:
             "DELETE FROM receipts WHERE client = ? AND request < ?", self._oldest.items()
         )
         rows = [(client, request, now, reply) for client, request, reply in self._new]
-        insert_rows(self._database, "receipts", rows)
+        replace(self._database, "receipts", rows)
 
 
 def expire(database: sqlite3.Connection, now: float) -> None:

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 from nestor.kvs.database import get_blob
 from nestor.kvs.rows import AttemptRow
-from nestor.kvs.tombstones import Tombstone, find_tombstone, missing_job
+from nestor.kvs.tombstones import missing_job
 from nestor.protocol.arrays import Indexes, Items
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.hostlist import expand
 from nestor.protocol.ids import JobId, format_id
 from nestor.protocol.idset import IdSet
 from nestor.protocol.spec import JobSpec, unpack_spec
-from nestor.protocol.states import CANCELLED, COMPLETED, PENDING, PURGED, RUNNING, STATES
+from nestor.protocol.states import CANCELLED, PENDING, RUNNING, STATES
 from nestor.protocol.wire import unpack
 
 Record = dict[str, Any]
@@ -25,7 +25,7 @@ _SAMPLED_ATTEMPTS = 1000  # an array's nodes are those of its last elements to s
 _CACHED_SPECS = 256
 
 
-class _Job(NamedTuple):
+class JobColumns(NamedTuple):
     id: int
     spec: bytes
     size: int
@@ -45,7 +45,7 @@ class _Job(NamedTuple):
     cancelled: int
 
 
-JOB_COLUMNS = ", ".join(_Job._fields)
+JOB_COLUMNS = ", ".join(JobColumns._fields)
 
 
 class Element(NamedTuple):
@@ -69,20 +69,10 @@ def find_job(database: sqlite3.Connection, job: int) -> "RecordedJob":
     return RecordedJob(database, row)
 
 
-def find_outcome(database: sqlite3.Connection, job: int) -> "RecordedJob":
-    """Like `find_job`, for what can still be told of a job that was purged."""
-    try:
-        return find_job(database, job)
-    except RefusedError:
-        if tombstone := find_tombstone(database, job):
-            return _PurgedJob(tombstone)
-        raise
-
-
 class RecordedJob:
     def __init__(self, database: sqlite3.Connection, row: Sequence[Any]) -> None:
         self._database = database
-        self._job = _Job._make(row)
+        self._job = JobColumns._make(row)
         self.spec = _load_spec(database, self._job.spec)
         self._indexes = Indexes(self.spec.indexes) if self.spec.indexes else None
         self._command = _decode_argv(self._job.argv)
@@ -217,7 +207,7 @@ class RecordedJob:
     def _count_attempts(self) -> int:
         """Those that gave an element its result follow from the counts, as they may be millions."""
         job = self._job
-        if self.spec.bound:  # it may be cancelled with no span to show for it
+        if self.spec.bound:  # an interrupted attempt cancels its element, with no span
             query = "SELECT count(*) FROM attempts WHERE job = ?"
             return int(self._database.execute(query, (job.id,)).fetchone()[0])
         not_final, cancelled, ended_without = self._database.execute(
@@ -238,55 +228,6 @@ class RecordedJob:
             (self._job.id, _SAMPLED_ATTEMPTS),
         )
         return sorted({node for (nodes,) in rows for node in _expand(nodes)})
-
-
-class _PurgedJob(RecordedJob):
-    def __init__(self, tombstone: Tombstone) -> None:
-        self._tombstone = tombstone
-        self._outcomes = outcomes = tombstone.outcomes
-        self._job = _Job(
-            tombstone.id,
-            spec=b"",
-            size=sum(map(len, outcomes.ended.values())),
-            name=tombstone.name,
-            argv=b"",
-            submitted_at=tombstone.submitted_at,
-            state=tombstone.state,
-            reason=PURGED,
-            started_at=None,
-            ended_at=tombstone.ended_at,
-            cpu_seconds=None,
-            max_rss_bytes=None,
-            **{state: len(outcomes.ended.get(state, ())) for state in STATES if state != PENDING},
-        )
-        self.spec = JobSpec(indexes=outcomes.indexes)
-        self._indexes = Indexes(outcomes.indexes) if outcomes.indexes else None
-        self._command = ()
-
-    def _record(self, element: Element) -> Record:
-        record = super()._record(element)
-        if self._indexes is None:
-            record |= {"exit_code": self._tombstone.exit_code, "signal": self._tombstone.signal}
-        return record
-
-    def element_record(self, element: Element) -> Record:
-        record = super().element_record(element)
-        return record | {"exit_code": 0} if element.state == COMPLETED else record
-
-    def _between(self, start: int, stop: int, states: Sequence[str]) -> list[Element]:
-        return sorted(
-            Element(position, state, None, PURGED, self._job.ended_at)
-            for state, positions in self._outcomes.ended.items()
-            if state in states
-            for bounds in positions.within(start, stop)
-            for position in range(*bounds)
-        )
-
-    def _count_attempts(self) -> int:
-        return 0
-
-    def _recent_nodes(self) -> list[str]:
-        return []
 
 
 _specs: dict[bytes, JobSpec] = {}  # by digest, so that a page of equal jobs reads theirs once

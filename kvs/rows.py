@@ -1,7 +1,9 @@
 """The rows that the job core produces, and how a batch of them is written."""
 
 import sqlite3
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 from nestor.kvs.database import set_fact
@@ -93,7 +95,10 @@ _ROWS_A_STATEMENT = (32, 4, 1)
 
 
 def insert(database: sqlite3.Connection, statement: str, rows: list[Any]) -> None:
-    """Insert several rows a step, since each step costs this thread a wait for the GIL."""
+    """Insert several rows a step, since each step costs this thread a wait for the GIL.
+
+    A few sizes keep the statements of all tables in SQLite's cache.
+    """
     done = 0
     for count in _ROWS_A_STATEMENT:
         if len(rows) - done >= count:
@@ -102,6 +107,14 @@ def insert(database: sqlite3.Connection, statement: str, rows: list[Any]) -> Non
                 cells = [cell for row in rows[done : done + count] for cell in row]
                 database.execute(f"{statement} VALUES {values}", cells)
                 done += count
+
+
+def replace(database: sqlite3.Connection, table: str, rows: Sequence[tuple[Any, ...]]) -> None:
+    """In the fewest steps, for the narrow tables of the store, where a client awaits each."""
+    for start in range(0, len(rows), most := _ROWS_A_STATEMENT[0]):
+        some = rows[start : start + most]
+        marks = ",".join([f"({','.join('?' * len(some[0]))})"] * len(some))
+        database.execute(f"REPLACE INTO {table} VALUES {marks}", [*chain.from_iterable(some)])
 
 
 def add_events(database: sqlite3.Connection, events: list[EventRow]) -> None:

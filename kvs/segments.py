@@ -69,12 +69,6 @@ class SegmentWriter:
         return Chain(self._current)
 
 
-class Cursor(NamedTuple):
-    segment: str
-    offset: int
-    consumed: bool  # the chunk at the offset has been read
-
-
 class Page(NamedTuple):
     chunks: Sequence[tuple[int, int, bytes]]  # rank, stream, data
     offset: int
@@ -83,7 +77,10 @@ class Page(NamedTuple):
 
 
 def read_pages(directory: os.PathLike[str], cursors: Sequence[Sequence[Any]]) -> list[Page]:
-    """Read on from each cursor in turn, about `PAGE_BYTES` in all."""
+    """Read on from each cursor in turn, about `PAGE_BYTES` in all.
+
+    A cursor is a segment, an offset in it, and whether the chunk there has been read.
+    """
     pages = []
     budget = PAGE_BYTES
     descriptors: dict[str, int] = {}

@@ -6,8 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from nestor.kvs import database as formats
-from nestor.kvs import stored_jobs, totals
+from nestor.kvs import schema, stored_jobs, totals
 from nestor.kvs.database import open_for_reading, open_for_writing
 from nestor.kvs.tombstones import find_tombstone
 from nestor.protocol.errors import StorageError
@@ -21,8 +20,8 @@ ADD_JOB = "INSERT INTO jobs (spec, size, name, submitted_at, argv, is_worker) VA
 def format_1(tmp_path):
     with closing(sqlite3.connect(path := tmp_path / "state.db", isolation_level=None)) as database:
         database.executescript(
-            f"PRAGMA journal_mode = WAL; BEGIN; {formats._FORMAT_1} PRAGMA user_version = 1;"
-            f"PRAGMA application_id = {formats._APPLICATION_ID}; COMMIT"
+            f"PRAGMA journal_mode = WAL; BEGIN; {schema.FORMAT_1} PRAGMA user_version = 1;"
+            f"PRAGMA application_id = {schema.APPLICATION_ID}; COMMIT"
         )
         database.executemany(ADD_JOB, [(5, False), (1, False), (1, True)])
         database.execute("UPDATE jobs SET state = 'failed', failed = 2, completed = 3 WHERE id = 1")
@@ -54,7 +53,7 @@ def test_writing_upgrades_format_1(format_1):
 
 def test_an_upgrade_that_is_cut_off_leaves_format_1(format_1, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(formats, "_FORMAT_2", formats._FORMAT_2 + "SELECT the_power_fails();")
+        patch.setitem(schema.UPGRADES, 1, schema.UPGRADES[1] + "SELECT the_power_fails();")
         with pytest.raises(StorageError):
             open_for_writing(format_1)
     with closing(open_for_reading(format_1)) as database:

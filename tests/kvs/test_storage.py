@@ -10,15 +10,15 @@ from hypothesis import strategies as st
 from nestor.api import CompactedError, ConflictError, RefusedError, Transaction
 from nestor.kvs import commits, fences, keyspace
 from nestor.kvs.commits import Writer
-from nestor.kvs.database import _SCHEMA
 from nestor.kvs.keys import Arrival, end_of
+from nestor.kvs.schema import SCHEMA
 from nestor.protocol import limits
 from nestor.protocol.wire import pack, unpack
 
 
 def new_database():
     database = sqlite3.connect(":memory:", isolation_level=None)
-    database.executescript(_SCHEMA)
+    database.executescript(SCHEMA)
     return database
 
 
@@ -94,7 +94,7 @@ def test_transactions_act_like_a_dict_and_the_history_replays_them(groups):
 def test_a_version_is_expected_of_the_key_and_zero_means_absent(database):
     assert commit(database, Transaction().expect_version("a", 0).put("a", 1))[0] == 1
     commit(database, Transaction().put("other", 1))
-    with pytest.raises(ConflictError, match="is at version 1"):
+    with pytest.raises(ConflictError, match="exists already"):
         commit(database, Transaction().put("b", 1).expect_version("a", 0))
     assert commit(database, Transaction().expect_version("a", 1).put("a", 2))[0] == 3
     assert commit(database, Transaction().delete("missing")) == (3, [0])

@@ -12,7 +12,7 @@ from nestor.broker.core.tenancies import Tenant
 from nestor.broker.epoch import begin_epoch
 from nestor.broker.handlers import tenancy
 from nestor.broker.roll_call import RollCall
-from nestor.kvs.database import _SCHEMA
+from nestor.kvs.schema import SCHEMA
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.holdings import GiveBack, Grow, Withdraw
 from nestor.protocol.orders import Census
@@ -34,7 +34,7 @@ class Instance:
         self.world, self.path, self.parent, self.job = world, path, parent, job
         self.depth = parent.depth + 1 if parent else 0
         self.database = sqlite3.connect(":memory:", isolation_level=None)
-        self.database.executescript(_SCHEMA)
+        self.database.executescript(SCHEMA)
         self.supervisor = self.leader = None
         self.brokers, self.clients = [], []
         world.instances[path] = self
