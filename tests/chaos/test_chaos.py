@@ -12,7 +12,7 @@ from chaos import checker, evidence, faults
 from chaos.cluster import HOSTS
 from support.cluster import run_on_cluster
 
-_FIRST, _, _LAST = os.environ.get("NESTOR_CHAOS_SEEDS", "8").partition("-")
+_FIRST, _, _LAST = os.environ.get("NESTOR_CHAOS_SEEDS", "21").partition("-")
 SEEDS = range(int(_FIRST), int(_LAST or _FIRST) + 1)
 ROUNDS = int(os.environ.get("NESTOR_CHAOS_ROUNDS", "1"))
 TIMEOUT_SECONDS = 300 + 100 * ROUNDS
