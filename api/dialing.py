@@ -21,6 +21,14 @@ def read_owner(state_dir: StateDir) -> Record:
         ) from None
 
 
+def has_ended(state_dir: StateDir) -> NoInstanceError:
+    """The answer to a request that only a live instance can serve."""
+    return NoInstanceError(
+        f"the instance has ended; `nestor resume {state_dir.path}` continues it, "
+        "and `nestor start` starts another"
+    )
+
+
 class Dialer:
     def __init__(self, state_dir: StateDir, hint: str | None = None) -> None:
         self.state_dir = state_dir

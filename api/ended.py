@@ -6,11 +6,11 @@ import socket
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from nestor.api.dialing import Dialer, read_owner
+from nestor.api.dialing import Dialer, has_ended, read_owner
 from nestor.api.waiters import finish
 from nestor.kvs import glance, history, keyspace, runs
 from nestor.kvs.database import (
@@ -42,10 +42,7 @@ def answer(state_dir: StateDir, operation: str, arguments: dict[str, Any]) -> An
         if operation == "read_output":
             return read_pages(state_dir.output, [cursor[1:] for cursor in arguments["cursors"]])
         if operation not in _READERS and operation not in _QUERIES:
-            raise NoInstanceError(
-                f"the instance has ended; `nestor resume {state_dir.path}` continues it, "
-                "and `nestor start` starts another"
-            )
+            raise has_ended(state_dir)
         with _reading(state_dir) as database:
             if operation in _READERS:
                 return _READERS[operation](state_dir, database, **arguments)
@@ -209,16 +206,20 @@ def _purge(state_dir: StateDir, **request: Any) -> tuple[list[str], int]:
 
     with _reading(state_dir):
         pass  # or one that never ran would be given a database
-    with _owning(state_dir) as renew, closing(open_for_writing(state_dir.database)) as database:
+    with (
+        _owning(state_dir, keeps_age=True) as renew,
+        closing(open_for_writing(state_dir.database)) as database,
+    ):
         purge = Purge(state_dir, DirectAccess(database, renew), time.time(), live=False)
         return finish(purge.run(**request))
 
 
 @contextmanager
-def _owning(state_dir: StateDir) -> Iterator[Callable[[], bool]]:
+def _owning(state_dir: StateDir, *, keeps_age: bool = False) -> Iterator[Callable[[], bool]]:
     """Keep leaders out, and give the means to renew that.
 
-    An owner counts as alive only while its socket takes connections.
+    An owner counts as alive only while its socket takes connections. Its record also says
+    which instance is the newest, and so the one that a bare `nestor resume` means.
     """
     runtime_dir = make_runtime_dir()
     try:
@@ -233,6 +234,10 @@ def _owning(state_dir: StateDir) -> Iterator[Callable[[], bool]]:
                 yield partial(owner.renew, state_dir, previous.number + 1)
             finally:
                 owner.give_up(state_dir, previous.number + 1)
+                if keeps_age:
+                    with suppress(FileNotFoundError):  # a leader has taken over
+                        record = owner.record_path(state_dir, previous.number + 1)
+                        os.utime(record, ns=(previous.renewed_ns, previous.renewed_ns))
     finally:
         shutil.rmtree(runtime_dir)
 

@@ -83,10 +83,18 @@ class Purge:
         """The jobs that were purged, and the bytes that came back."""
         if active := set(states) & set(ACTIVE):
             raise RefusedError(f"{min(active)} jobs cannot be purged; cancel them, or wait")
-        access = self._access
         ended_before = self._now - older_than if older_than else float("inf")
         criteria = Criteria(states, name, ended_before, by_id=jobs is not None)
-        among = await self._read_ids(jobs)
+        try:
+            purged = await self._purge(await self._read_ids(jobs), criteria)
+        except OSError as error:
+            raise StorageError(
+                f"cannot remove {error.filename} ({error.strerror}); see to that, and purge again"
+            ) from error
+        return [str(job) for job in purged], self._freed_bytes
+
+    async def _purge(self, among: Sequence[int], criteria: Criteria) -> list[int]:
+        access = self._access
         sealed = await access.offload(self._sealed_segments)  # before our holes touch them
         size_before = await access.offload(self._database_bytes)
         purged = []
@@ -102,7 +110,7 @@ class Purge:
         await self._remove_blobs()
         await self._shrink_database()
         self._freed_bytes += max(size_before - await access.offload(self._database_bytes), 0)
-        return [str(job) for job in purged], self._freed_bytes
+        return purged
 
     async def _read_ids(self, jobs: Sequence[str] | None) -> Sequence[int]:
         if jobs is None:
@@ -194,7 +202,7 @@ class Purge:
     # Children, blobs and pages
 
     async def _remove_children(self) -> None:
-        access, folder = self._access, self._state_dir.child(0).path.parent
+        access, folder = self._access, self._state_dir.children
         names = await access.offload(partial(_names_in, folder))
         children = [int(name) for name in names if name.isdecimal()]
         for name in names:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from nestor.api.connection import Connection
-from nestor.api.dialing import Dialer, read_owner
+from nestor.api.dialing import Dialer, has_ended, read_owner
 from nestor.api.finding import is_command_of
 from nestor.api.waiters import Waiter
 from nestor.protocol.errors import NoInstanceError, RefusedError, StoppedError
@@ -51,10 +51,7 @@ class Session:
     async def send(self, operation: str, /, **arguments: Any) -> Awaitable[Reply]:
         """Send a request that only a live instance can answer, without awaiting its reply."""
         if not (connection := await self.connect()):
-            raise NoInstanceError(
-                f"the instance has ended; `nestor resume {self.state_dir.path}` continues it, "
-                "and `nestor start` starts another"
-            )
+            raise has_ended(self.state_dir)
         deliver, reply = self.waiter.expect()
         connection.send(operation, arguments, deliver)
         return reply
@@ -95,7 +92,7 @@ class Session:
 
     def children(self) -> list[int]:
         """The jobs that have run as children."""
-        folder = self.state_dir.child(0).path.parent
+        folder = self.state_dir.children
         jobs = map(int, filter(str.isdecimal, os.listdir(folder) if folder.is_dir() else ()))
         return [job for job in sorted(jobs) if read_owner(self.state_dir.child(job)).number]
 

@@ -30,7 +30,8 @@ def _rows(facts: dict[str, Any]) -> Iterator[tuple[str, object]]:
     yield "URI", facts["uri"]
     yield "State", facts["state"]
     yield "Health", facts["health"] or "good"
-    yield "Leader", f"process {facts['pid']} on {facts['host']}, epoch {facts['epoch']}"
+    leader = f"process {facts['pid']}" if facts["pid"] else "last"
+    yield "Leader", f"{leader} on {facts['host']}, epoch {facts['epoch']}"
     yield "Started", clock_time(facts["started_at"])
     yield "Ends", clock_time(facts["end_time"]) if facts["end_time"] else "no limit"
     yield "Nodes", f"{len(facts['nodes']):,}: {compress(facts['nodes'])}"

@@ -33,12 +33,13 @@ class StateDir:
         self.scripts = self.path / "scripts"
         self.logs = self.path / "logs"
         self.executors = self.path / "executors"
+        self.children = self.path / "children"
 
     def holds_instance(self) -> bool:
         return self.owners.is_dir()
 
     def child(self, job: int) -> "StateDir":
-        return StateDir(self.path / "children" / str(job))
+        return StateDir(self.children / str(job))
 
     def parent(self) -> "StateDir | None":
         parent = StateDir(self.path.parent.parent)

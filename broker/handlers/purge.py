@@ -49,9 +49,4 @@ async def purge(
         with suppress(StorageError):  # a full disk is a good reason to purge
             await leader.commit()  # what has ended by now is on record
         purging = Purge(leader.state_dir, _LiveAccess(leader), leader.now(), live=True)
-        try:
-            return await purging.run(jobs, states, name, older_than)
-        except OSError as error:
-            raise StorageError(
-                f"cannot remove {error.filename} ({error.strerror}); see to that, and purge again"
-            ) from error
+        return await purging.run(jobs, states, name, older_than)

@@ -46,3 +46,12 @@ def test_filters_spare_the_output_that_a_resumed_command_copies_out_again(nestor
     nestor("resume", "state")
     assert (nestor.cwd / "result.txt").read_text() == "result\n"
     assert nestor.json("--uri", "state", "purge", "--all")["jobs"] == ["1"]
+
+
+def test_purging_an_old_instance_does_not_make_it_the_newest(nestor):
+    for name in "old", "new":
+        nestor("start", "--state-dir", f".nestor/{name}", "nestor", "submit", "true")
+    assert nestor.json("--uri", ".nestor/old", "purge", "--all")["jobs"] == ["1"]
+    shown = nestor("info").stdout
+    assert ".nestor/new" in shown
+    assert "None" not in shown

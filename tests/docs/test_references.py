@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, and it names exactly the verbs and flags that exist."""
+"""The manual's links lead somewhere, and it names exactly the verbs, flags and API that exist."""
 
 import re
 from urllib.parse import urlsplit
@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 import click
 import pytest
 
+from nestor import api
 from nestor.cli.verbs import nestor as root
 from support.manual import PAGES, README, Page
 
@@ -55,6 +56,13 @@ def test_every_verb_is_in_the_reference():
         spans = commands.code_spans() if len(words) == 1 else SPANS
         name = re.compile(rf"(nestor )?({words[0]} )?{words[-1]}\b")
         assert any(map(name.match, spans)), words
+
+
+def test_every_public_name_and_method_is_in_the_guide_to_the_api():
+    (guide,) = [page for page in PAGES if str(page) == "python.md"]
+    named = set(re.findall(r"\w+", " ".join(guide.code_spans())))
+    members = {name for each in (api.Client, api.Job) for name in dir(each) if name[0] != "_"}
+    assert {*api.__all__, *members} - named == set()
 
 
 def test_every_flag_is_documented():
