@@ -66,13 +66,11 @@ def retry(
     add_events(database, [(now, job, None, "retried", None) for job in revived])
     intake = Intake()
     for job in sorted(revived):
-        spec_digest, argv, submitted_at, place, held = database.execute(
-            "SELECT spec, argv, submitted_at, place, held FROM jobs WHERE id = ?", (job,)
+        spec_digest, argv, submitted_at, held = database.execute(
+            "SELECT spec, argv, submitted_at, held FROM jobs WHERE id = ?", (job,)
         ).fetchone()
         progress = load_progress(database, job, revived[job])
-        intake.jobs.append(
-            StoredJob(job, spec_digest, argv, submitted_at, place, bool(held), progress)
-        )
+        intake.jobs.append(StoredJob(job, spec_digest, argv, submitted_at, bool(held), progress))
     return Retried(ids, intake.add_needs(database))
 
 

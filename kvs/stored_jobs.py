@@ -42,7 +42,6 @@ class StoredJob(NamedTuple):
     spec: bytes  # its digest
     argv: bytes
     submitted_at: float
-    place: float | None = None
     held: bool = False
     progress: StoredProgress | None = None  # None if nothing has happened to it
 
@@ -93,13 +92,13 @@ def cut_off_running(database: sqlite3.Connection, now: float) -> None:
 def load_active(database: sqlite3.Connection) -> Intake:
     intake = Intake()
     rows = database.execute(
-        "SELECT id, spec, argv, submitted_at, place, held, started_at IS NOT NULL OR cancelled"
+        "SELECT id, spec, argv, submitted_at, held, started_at IS NOT NULL OR cancelled"
         " OR EXISTS (SELECT 1 FROM spans WHERE job = id)"
         " FROM jobs WHERE ended_at IS NULL ORDER BY id"
     )
-    for job, spec, argv, submitted_at, place, held, touched in rows.fetchall():
+    for job, spec, argv, submitted_at, held, touched in rows.fetchall():
         progress = load_progress(database, job, {}) if touched else None
-        intake.jobs.append(StoredJob(job, spec, argv, submitted_at, place, bool(held), progress))
+        intake.jobs.append(StoredJob(job, spec, argv, submitted_at, bool(held), progress))
     return intake.add_needs(database)
 
 

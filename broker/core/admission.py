@@ -24,8 +24,6 @@ def _admit_one(state: State, stored: StoredJob, intake: Intake) -> None:
     job = state.jobs[stored.id] = Job(stored.id, template, stored.argv, stored.submitted_at)
     use_template(job, template)
     job.held = stored.held
-    if stored.place is not None:
-        job.place = stored.place
     if stored.progress:
         _restore(job, stored.progress)
         state.changes.jobs[job.id] = job
