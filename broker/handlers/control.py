@@ -2,10 +2,9 @@
 
 import signal as signals
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from nestor.broker.core import admission, control, ending, starting
 from nestor.broker.core.model import Job, Template
@@ -33,7 +32,7 @@ async def cancel(
     def act(job: Job, positions: IdSet | None) -> bool:
         return ending.cancel(call.leader.state, job, positions, "cancelled by the user")
 
-    return await _apply(call, await _select(call, jobs, state, name), act)
+    return await _apply(call, await _select(call, jobs, state, name), act, from_the_back=True)
 
 
 async def signal(
@@ -62,8 +61,11 @@ async def signal(
 async def hold(
     call: Call, jobs: Ids, state: str | None = None, name: str | None = None
 ) -> list[str]:
+    def act(job: Job, _: IdSet | None) -> bool:
+        return control.set_held(call.leader.state, job, True)
+
     chosen = await _select(call, jobs, state, name, whole=True)
-    return await _apply(call, chosen, lambda job, _: control.set_held(call.leader.state, job, True))
+    return await _apply(call, chosen, act, from_the_back=True)
 
 
 async def release(
@@ -83,7 +85,7 @@ async def update(
     name: str | None = None,
 ) -> list[str]:
     core = call.leader.state
-    chosen = list(await _select(call, jobs, state, name, whole=True))
+    chosen = await _select(call, jobs, state, name, whole=True)
     specs: dict[Template, JobSpec] = {}
 
     def amended(template: Template) -> JobSpec:
@@ -91,7 +93,7 @@ async def update(
             specs[template] = read_spec(pack_spec(amend(template.spec, changes))).spec
         return specs[template]
 
-    for text, job, _ in chosen:
+    for text, job, _ in chosen.match(core):
         if job.template not in specs:
             check_fit(core, amended(job.template))
         if not job.template.indexes and job.attempts and "shape" in changes:
@@ -147,13 +149,33 @@ def _amended(database: sqlite3.Connection, *request: Any) -> list[bytes]:
         database.execute("ROLLBACK")
 
 
-Chosen = Iterable[tuple[str, Job, IdSet | None]]
+class _Selection(NamedTuple):
+    """The jobs that a request names. Their states are looked at only as each is acted on."""
+
+    targets: Sequence[tuple[str, JobId] | int]  # as the user wrote each, or a bare id
+    state: str | None
+    named: set[int] | None  # the jobs whose names match
+
+    def match(self, core: State) -> Iterator[tuple[str, Job, IdSet | None]]:
+        """The active jobs that are meant, each with the positions meant of it, or None for all."""
+        for each in self.targets:
+            text, target = (str(each), JobId(each)) if isinstance(each, int) else each
+            job = core.jobs.get(target.job)
+            if job is None or job.ended or (self.named is not None and job.id not in self.named):
+                continue
+            indexes, positions = job.template.indexes, None
+            if indexes and target.selection:
+                positions = indexes.positions(target.selection)
+            if self.state is not None:
+                matching = _elements_in(core, job, self.state)
+                positions = matching if positions is None else matching & positions
+            if positions is None or positions:
+                yield text, job, positions
 
 
 async def _select(
     call: Call, jobs: Ids, state: str | None, name: str | None, *, whole: bool = False
-) -> Chosen:
-    """The active jobs that are meant, each with the positions meant of it, or None for all."""
+) -> _Selection:
     leader = call.leader
     if state is not None and state not in ACTIVE:
         raise RefusedError(f"{state} jobs have ended; this acts on pending or running ones")
@@ -173,25 +195,8 @@ async def _select(
     leader.now()
     if jobs is None:
         workers = {job for family in leader.state.families.values() for job in family.workers}
-        ids = [job for job in leader.state.jobs if job not in workers]
-        return _match(leader.state, ((str(job), JobId(job)) for job in ids), state, named)
-    return _match(leader.state, targets, state, named)
-
-
-def _match(
-    core: State, targets: Iterable[tuple[str, JobId]], state: str | None, named: set[int] | None
-) -> Iterator[tuple[str, Job, IdSet | None]]:
-    for text, target in targets:
-        job = core.jobs.get(target.job)
-        if job is None or job.ended or (named is not None and job.id not in named):
-            continue
-        indexes = job.template.indexes
-        positions = indexes.positions(target.selection) if indexes and target.selection else None
-        if state is not None:
-            matching = _elements_in(core, job, state)
-            positions = matching if positions is None else matching & positions
-        if positions is None or positions:
-            yield text, job, positions
+        return _Selection([job for job in leader.state.jobs if job not in workers], state, named)
+    return _Selection(targets, state, named)
 
 
 def _elements_in(core: State, job: Job, state: str) -> IdSet:
@@ -204,14 +209,28 @@ def _elements_in(core: State, job: Job, state: str) -> IdSet:
     return running if state == RUNNING else job.progress.unfinished - running
 
 
-async def _apply(call: Call, chosen: Chosen, act: Callable[[Job, IdSet | None], bool]) -> list[str]:
-    affected: list[str] = []
-    rest = iter(chosen)
-    while part := list(islice(rest, JOBS_A_COMMIT)):
-        affected += [text for text, job, positions in part if not job.ended and act(job, positions)]
-        if len(part) == JOBS_A_COMMIT:
+async def _apply(
+    call: Call,
+    chosen: _Selection,
+    act: Callable[[Job, IdSet | None], bool],
+    *,
+    from_the_back: bool = False,
+) -> list[str]:
+    """Jobs are scheduled between the commits. So what keeps them from running works `from_the_back`
+    of the queue, or the jobs that are still to come would start in the place of the first.
+    """
+    leader = call.leader
+    starts = range(0, len(chosen.targets), JOBS_A_COMMIT)
+    affected: dict[int, list[str]] = {}
+    for start in reversed(starts) if from_the_back else starts:
+        if affected:
             with suppress(StorageError):  # it is tried again, and reported below
-                await call.leader.commit()
-            call.leader.now()
-    await call.leader.commit()
-    return affected
+                await leader.commit()
+            leader.now()
+        part = chosen._replace(targets=chosen.targets[start : start + JOBS_A_COMMIT])
+        matches = list(part.match(leader.state))
+        affected[start] = [
+            text for text, job, which in matches if not job.ended and act(job, which)
+        ]
+    await leader.commit()
+    return [text for start in starts for text in affected[start]]

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from nestor.api import RefusedError, start
+from nestor.broker.handlers.control import JOBS_A_COMMIT
 
 
 def sh(script):
@@ -203,3 +204,13 @@ def test_cpu_jobs_pass_urgent_jobs_that_wait_for_a_pool(tmp_path, gate, wait_unt
         assert "license" in urgent.status().reason
         gate.open()
     assert client.exit_status == 0
+
+
+def test_cancelling_a_long_queue_starts_none_of_it(client, running):
+    for _ in range(4):
+        running(["sleep", "1000"])
+    waiting = client.submit_many([["touch", "started"]] * (3 * JOBS_A_COMMIT))
+    cancelled = client.cancel(all=True)
+    client.wait_all()
+    assert not Path("started").exists()
+    assert cancelled == [str(job) for job in range(1, 5 + len(waiting))]
