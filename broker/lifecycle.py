@@ -18,7 +18,6 @@ from nestor.protocol.hostlist import compress
 from nestor.protocol.states import WORK_LEFT
 
 JOIN_SECONDS = 60.0
-MAX_STOP_BEFORE_SECONDS = 30.0  # by default; a tenth of the time if that is less
 SAVE_SECONDS = 3.0  # how long a stopping instance keeps trying a disk that fails
 
 
@@ -33,9 +32,7 @@ class Lifecycle:
         self.started_at = inheritance.started_at
         self.end_time = leader.plan.end_time
         if self.end_time is not None:
-            default = min(MAX_STOP_BEFORE_SECONDS, (self.end_time - self.started_at) / 10)
-            stop_before = leader.settings.stop_before
-            self.set_horizon(self.end_time - (default if stop_before is None else stop_before))
+            self.set_horizon(leader.settings.stop_time(self.started_at, self.end_time))
 
     def set_horizon(self, horizon: float | None) -> None:
         self._state.dispatcher.horizon = horizon
@@ -65,7 +62,7 @@ class Lifecycle:
         inheritance.intake.jobs.clear()
         recovery.adopt(state, roll_call.censuses, inheritance.grants)
         recovery.settle_bound(state, inheritance.clients)
-        leader.service.await_clients(inheritance.clients)
+        leader.service.bound_jobs.inherit(inheritance.clients)
         state.open = True
         for vertex, reports in roll_call.heard.values():
             leader.apply_reports(vertex, reports)

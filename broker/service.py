@@ -2,11 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Hashable, Mapping
+from collections.abc import Awaitable, Callable, Hashable
 from functools import partial
 from typing import Any, Protocol
 
-from nestor.broker.core.ending import cancel
+from nestor.broker.core.bound_jobs import BoundJobs
 from nestor.broker.handlers import find_handler
 from nestor.broker.handlers.call import Call
 from nestor.broker.handlers.kvs import get_at_once
@@ -19,7 +19,6 @@ from nestor.protocol.wire import VERSION, unpack
 
 BACKLOG_BYTES = 8 * 2**20  # of a client's requests in progress; beyond it we stop reading
 FAREWELL_TURNS = 10  # of the loop, in which requests that the last commit settled are answered
-MIN_RETURN_SECONDS = 5.0  # for a client to find a restarted leader, however short the lease
 _FIELD_TYPES = (int, bytes, int, int, str, dict)
 
 
@@ -39,7 +38,7 @@ class Service:
         self._leader = leader
         self._sessions: dict[Peer, _Session] = {}
         self._closed = False
-        self._bound: dict[bytes, list[int]] = {}  # the jobs that end with each client
+        self.bound_jobs = BoundJobs(leader.state, self._is_connected)
 
     def handle(self, peer: Peer, payload: bytes) -> None:
         session = self._sessions.get(peer) or self._sessions.setdefault(peer, _Session())
@@ -72,21 +71,11 @@ class Service:
         if session := self._sessions.pop(peer, None):
             for task in session.requests:
                 task.cancel()
-            if session.client in self._bound:
-                self._abandon(session.client, grace_seconds)
-
-    def bind(self, client: bytes, jobs: list[int]) -> None:
-        """Have these jobs end with their client, which may have gone already."""
-        known = [job for job in self._bound.get(client, ()) if job in self._leader.state.jobs]
-        self._bound[client] = known + jobs
-        self._abandon(client, 0.0)
-
-    def await_clients(self, clients: Mapping[int, bytes]) -> None:
-        """Keep the bound jobs of an earlier leader if their clients come back in time."""
-        for job, client in clients.items():
-            self._bound.setdefault(client, []).append(job)
-        for client in self._bound:
-            self._abandon(client, max(self._leader.settings.lease_seconds, MIN_RETURN_SECONDS))
+            # With a grace, a job that is still being stored may yet be bound to it.
+            if grace_seconds or self.bound_jobs.has_jobs(session.client):
+                self._leader.now()
+                self.bound_jobs.await_client(session.client, grace_seconds)
+                self._leader.wake()
 
     async def close(self) -> None:
         self._closed = True
@@ -100,17 +89,8 @@ class Service:
                 if task.cancel():
                     peer.send(pack_error(request_id, StoppedError("the instance has stopped")))
 
-    def _abandon(self, client: bytes, grace_seconds: float) -> None:
-        """Cancel a client's bound jobs, unless it is connected after this long."""
-        leader = self._leader
-        leader.state.at(leader.now() + grace_seconds, partial(self._cancel_bound, client))
-        leader.wake()
-
-    def _cancel_bound(self, client: bytes) -> None:
-        state = self._leader.state
-        if all(session.client != client for session in self._sessions.values()):
-            for job in filter(None, map(state.jobs.get, self._bound.pop(client, ()))):
-                cancel(state, job, None, "its client has gone")
+    def _is_connected(self, client: bytes) -> bool:
+        return any(session.client == client for session in self._sessions.values())
 
     async def _answer(
         self, peer: Peer, request_id: int, answer: Callable[[], Awaitable[Any]]

@@ -1,6 +1,6 @@
 """Which client each bound job belongs to, so that a restarted leader can wait for its return.
 
-There is one fact for each such job. Those of jobs that have ended are dropped as new ones come.
+There is one fact for each such job. Those of jobs that have ended are dropped now and then.
 """
 
 import sqlite3
@@ -16,9 +16,12 @@ _IS_ACTIVE = f"EXISTS (SELECT 1 FROM jobs WHERE id = {_JOB} AND ended_at IS NULL
 
 
 def bind(database: sqlite3.Connection, client: bytes, jobs: Iterable[int]) -> None:
-    database.execute(f"DELETE FROM facts WHERE {_IS_BINDING} AND NOT {_IS_ACTIVE}")
     for job in jobs:
         set_fact(database, f"{_PREFIX}{job}", client)
+
+
+def forget_ended(database: sqlite3.Connection) -> None:
+    database.execute(f"DELETE FROM facts WHERE {_IS_BINDING} AND NOT {_IS_ACTIVE}")
 
 
 def forget_all(database: sqlite3.Connection) -> None:

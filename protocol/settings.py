@@ -5,6 +5,8 @@ from typing import NamedTuple
 from nestor.protocol.spec import to_fields
 from nestor.protocol.wire import pack, unpack
 
+_MAX_STOP_BEFORE_SECONDS = 30.0  # by default; a tenth of the time if that is less
+
 
 class Settings(NamedTuple):
     state_dir: str
@@ -50,6 +52,11 @@ class Settings(NamedTuple):
     def expiry_seconds(self) -> float:
         """The lease and its margin: after this silence, a peer has surely killed its tasks."""
         return self.lease_seconds * 1.25
+
+    def stop_time(self, start: float, end: float) -> float:
+        """When to stop work on nodes that are held from `start` until `end`."""
+        default = min(_MAX_STOP_BEFORE_SECONDS, (end - start) / 10)
+        return end - (default if self.stop_before is None else self.stop_before)
 
 
 def pack_settings(settings: Settings) -> bytes:

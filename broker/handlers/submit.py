@@ -51,11 +51,14 @@ async def submit(
     scripts = {each.spec.script for each in checked if each.spec.script}
     client, binds = call.request.client, any(each.spec.bound for each in checked)
     bound: list[int] = []
+    sweeps = binds and leader.service.bound_jobs.sweep()
 
     def save(database: sqlite3.Connection) -> tuple[list[tuple[int, bool]], Accepted]:
         for script in scripts:
             _keep_script(leader.state_dir.scripts / script.hex(), by_digest.pop(script))
         accepted = store(database, now, new_jobs, by_digest, command_run)
+        if sweeps:
+            bindings.forget_ended(database)
         if binds:
             for (job, existed), new in zip(accepted.jobs, new_jobs, strict=True):
                 if new.spec.spec.bound and not existed:
@@ -66,7 +69,7 @@ async def submit(
     def queue(accepted: Accepted) -> None:
         admission.admit(leader.state, accepted.intake)
         if bound:
-            leader.service.bind(client, bound)
+            leader.service.bound_jobs.bind(client, bound)
 
     reply: list[tuple[int, bool]] = await call.write_once(save, queue)
     return reply
