@@ -35,6 +35,10 @@ class Command:
     def pid(self) -> int | None:
         return self._process.pid if self._process else None
 
+    @property
+    def is_running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
     def start(self, argv: tuple[bytes, ...], cwd: bytes, output: BinaryIO | None) -> None:
         try:
             self._process = subprocess.Popen(
@@ -64,13 +68,13 @@ class Command:
         self._due = None
         return self._status
 
-    def end(self, *, patient: bool) -> None:
+    def end(self) -> None:
         """Called when the instance has ended. What survives this is killed by the supervisor."""
         if self._process is None or self._process.poll() is not None:
             return
         with contextlib.suppress(subprocess.TimeoutExpired):
-            # Briefly in any case, so that a `nestor wait` in it can say why it failed.
-            self._process.wait(None if patient else 0.2)
+            # So that a `nestor wait` in it can say why it failed.
+            self._process.wait(0.2)
             return
         everything = ProcessTree().with_descendants([self._process.pid])
         send_signal(everything, signal.SIGTERM)

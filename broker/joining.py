@@ -7,12 +7,11 @@ import json
 import os
 import signal
 import socket
-import subprocess
 import sys
 import time
 from collections import defaultdict
 
-from nestor.broker.processes import die_with_parent
+from nestor.broker.site_launchers import SiteLaunchers
 from nestor.broker.sites import Host, Site, detect, limit_node, ssh_site
 from nestor.protocol.errors import NestorError, NoInstanceError, RefusedError
 from nestor.protocol.hostlist import compress, expand
@@ -20,7 +19,6 @@ from nestor.protocol.settings import Settings, pack_settings, unpack_settings
 from nestor.protocol.state_dir import StateDir
 from nestor.resources.graph import Vertex
 
-MAX_STOP_BEFORE_SECONDS = 30.0  # by default; a tenth of the time if that is less
 _SHARE = "NESTOR_JOINED_SHARE"  # most systems describe an allocation only on its first host
 
 
@@ -73,10 +71,7 @@ def _find_root(state_dir: StateDir) -> tuple[Settings, list[str]]:
 def _leave_at(own: Settings, allocation: Site | None) -> float | None:
     now = time.time()
     end = allocation.end_time() if allocation else None
-    if end is not None:
-        default = min(MAX_STOP_BEFORE_SECONDS, (end - now) / 10)
-        end -= default if own.stop_before is None else own.stop_before
-    ends = (end, own.time_limit and now + own.time_limit)
+    ends = (end and own.stop_time(now, end), own.time_limit and now + own.time_limit)
     return min(filter(None, ends), default=None)
 
 
@@ -103,26 +98,18 @@ def _commands(
 
 
 def _run(commands: list[list[str]], environment: dict[str, str]) -> None:
-    launchers: list[subprocess.Popen[bytes]] = []
+    launchers = SiteLaunchers()
     signals: list[int] = []
 
     def leave(number: int, _: object) -> None:
         signals.append(number)
-        for launcher in launchers:
-            launcher.send_signal(signal.SIGINT)
+        launchers.send_signal(signal.SIGINT)
 
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, leave)
     for command in commands:
         if not signals:
-            launcher = subprocess.Popen(
-                command,
-                env=environment,
-                stdin=subprocess.PIPE,  # held open, for the tether of ssh
-                start_new_session=True,
-                preexec_fn=die_with_parent,
-            )
-            launchers.append(launcher)
-    failed = [launcher for launcher in launchers if launcher.wait()]
-    if failed and not signals:
+            launchers.start(command, environment, tethered=True)
+    launchers.wait()
+    if launchers.reap() and not signals:
         raise NestorError("not every broker ran to its end; their messages are above")

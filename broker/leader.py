@@ -62,7 +62,7 @@ class Leader:
         self.state_dir = StateDir(state.settings.state_dir)
         self.plan = plan
         self.log = BrokerLog(self.state_dir.logs / LEADER_LOG, plan.node)
-        self.clock_offset = plan.clock_offset
+        self.clock_offset = self.log.clock_offset = plan.clock_offset
         self.carry: Callable[[str, list[Order]], None] = lambda node, orders: None
         self.sync_listeners: list[Callable[[Rows], None]] = []
         self.is_owner = tenure.holds

@@ -1,4 +1,4 @@
-"""The leader's process: it assembles the parts, and hears its supervisor on standard input."""
+"""The leader's process: it assembles the parts, runs them until the instance ends, and exits."""
 
 import asyncio
 import contextlib
@@ -10,7 +10,7 @@ import socket
 import sqlite3
 import sys
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,8 @@ from typing import Any
 import uvloop
 
 from nestor.broker import bootstrap, command, control_line, fan_out, full_disk
-from nestor.broker.control_line import CODEC, Begin, Message
-from nestor.broker.core import starting, tenant
+from nestor.broker.control_line import Message
+from nestor.broker.core import tenant
 from nestor.broker.core.state import Blueprint, State
 from nestor.broker.epoch import Inheritance, begin_epoch
 from nestor.broker.leader import Leader
@@ -31,42 +31,32 @@ from nestor.broker.processes import become_subreaper, kill_marked
 from nestor.broker.roll_call import RollCall
 from nestor.broker.server import serve
 from nestor.broker.service import Service
+from nestor.broker.supervisor_link import SupervisorLink
 from nestor.kvs import receipts
 from nestor.kvs.database import open_for_writing, storage_error
 from nestor.protocol.errors import NestorError, RefusedError
 from nestor.protocol.owner import give_up
 from nestor.protocol.settings import Settings, unpack_settings
 from nestor.protocol.state_dir import StateDir
-from nestor.protocol.wire import FrameReader
 from nestor.resources.assembly import assemble
 from nestor.resources.graph import NODE, ResourceGraph, Vertex
 from nestor.scheduler_plugins.dispatcher import Dispatcher
 
-Tell = Callable[[Message], None]
-
 
 async def lead(listener: socket.socket) -> None:
-    reader, writer = await asyncio.open_connection(sock=socket.socket(fileno=os.dup(0)))
-    messages = _read_messages(reader)
-    begin = await anext(messages)
-    assert isinstance(begin, Begin)
-
-    def tell(message: Message) -> None:
-        if not writer.is_closing():
-            writer.write(control_line.encode(message))
-
-    supervisor_pid = os.getppid()
+    supervisor = await SupervisorLink.open()
     try:
         async with asyncio.TaskGroup() as tasks:
-            last_word: Message = await _run(begin, listener, messages, tell, tasks)
+            last_word: Message = await _run(supervisor, listener, tasks)
     except* (NestorError, OSError) as errors:
         error = errors.exceptions[0]
         last_word = control_line.Failed(str(error), lacks_room := full_disk.is_cause_of(error))
         if not (lacks_room or isinstance(error, NestorError)):
             raise
-    if os.getppid() == supervisor_pid:
-        tell(last_word)
+    if supervisor.is_alive:
+        supervisor.tell(last_word)
     else:
+        begin = supervisor.begin
         settings = unpack_settings(begin.settings)
         kill_marked(command.lineage(settings))
         shutil.rmtree(Path(begin.socket_path).parent, ignore_errors=True)
@@ -74,12 +64,9 @@ async def lead(listener: socket.socket) -> None:
 
 
 async def _run(
-    begin: Begin,
-    listener: socket.socket,
-    messages: AsyncIterator[Message],
-    tell: Tell,
-    tasks: asyncio.TaskGroup,
+    supervisor: SupervisorLink, listener: socket.socket, tasks: asyncio.TaskGroup
 ) -> control_line.Finished:
+    begin = supervisor.begin
     settings, plan = unpack_settings(begin.settings), bootstrap.Plan._make(begin.plan)
     tenure = Tenure(settings, begin.owner_number)
     tenure.renew()
@@ -121,8 +108,7 @@ async def _run(
     tasks.create_task(node.run())
     leader.spawn(leader.journal.run())
     leader.spawn(_keep_lease(leader, tenure))
-    leader.spawn(_announce_pauses(leader, tell))
-    leader.spawn(_obey_supervisor(leader, messages))
+    supervisor.serve(leader)
     if parent:
         parent.serve(leader)
         if settings.is_worker:
@@ -140,7 +126,8 @@ async def _run(
     try:
         await lifecycle.open(inheritance, is_restart=begin.is_restart)
         must_run = lifecycle.command.status is None and not state.stopping
-        tell(control_line.Ready(lifecycle.command.argv if must_run else (), lifecycle.command.cwd))
+        argv = lifecycle.command.argv if must_run else ()
+        supervisor.tell(control_line.Ready(argv, lifecycle.command.cwd))
         gc.freeze()
         finished = await lifecycle.work()
     finally:
@@ -199,36 +186,6 @@ def _open_state(
     except sqlite3.Error as error:
         raise storage_error(path, error) from error
     return database, inheritance, dispatcher
-
-
-async def _read_messages(reader: asyncio.StreamReader) -> AsyncIterator[Message]:
-    frames = FrameReader()
-    with contextlib.suppress(ConnectionError):
-        while data := await reader.read(2**16):
-            for payload in frames.feed(data):
-                for message in CODEC.unpack(payload):
-                    yield message
-
-
-async def _obey_supervisor(leader: Leader, messages: AsyncIterator[Message]) -> None:
-    async for message in messages:
-        match message:
-            case control_line.CommandEnded(status):
-                leader.lifecycle.command_ended(status)
-            case control_line.Stop(reason, by_signal):
-                leader.lifecycle.stop(reason, by_signal=by_signal)
-            case control_line.PassSignal(number):
-                for attempt in leader.state.attempts.values():
-                    starting.signal(leader.state, attempt, number)
-                leader.wake()
-    leader.lifecycle.stop("its supervisor died", by_signal=True)
-
-
-async def _announce_pauses(leader: Leader, tell: Tell) -> None:
-    while True:
-        await leader.until(lambda: leader.journal.failure)
-        tell(control_line.Notice(f"paused: {leader.journal.failure}"))
-        await leader.until(lambda: not leader.journal.failure)
 
 
 async def _keep_lease(leader: Leader, tenure: Tenure) -> None:

@@ -10,7 +10,6 @@ import select
 import shutil
 import signal
 import socket
-import subprocess
 import sys
 import time
 from collections import deque
@@ -19,8 +18,10 @@ from functools import partial
 
 from nestor.broker import bootstrap, control_line, full_disk, ownership
 from nestor.broker.command import Command, turn_away_clients
-from nestor.broker.control_line import CODEC, Message
-from nestor.broker.processes import become_subreaper, describe_exit, die_with_parent, kill_adopted
+from nestor.broker.control_line import Message
+from nestor.broker.leader_process import LeaderProcess
+from nestor.broker.processes import become_subreaper, describe_exit, kill_adopted
+from nestor.broker.site_launchers import SiteLaunchers
 from nestor.broker.state_setup import prepare_state_dir, settle_settings
 from nestor.broker.stray_output import Drain, drain_into, keep_pruned
 from nestor.protocol import limits
@@ -30,7 +31,6 @@ from nestor.protocol.owner import Owner, give_up
 from nestor.protocol.settings import Settings, pack_settings, unpack_settings
 from nestor.protocol.state_dir import StateDir, make_runtime_dir, write_private
 from nestor.protocol.states import WORK_LEFT
-from nestor.protocol.wire import FrameReader
 
 MAX_RESTARTS, RESTART_WINDOW_SECONDS = 10, 30.0
 _STOPPING = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
@@ -88,7 +88,7 @@ class Supervisor:
         )
         self.claim = ownership.claim(self._state_dir, owner)
         self._command = Command(settings, self._state_dir.uri(listener.getsockname()))
-        self._site_launchers: list[subprocess.Popen[bytes]] = []
+        self._site_launchers = SiteLaunchers()
         self._told: list[Message] = []  # what a restarted leader must hear again
         self._deaths: deque[float] = deque(maxlen=MAX_RESTARTS)
         self._ready = self._lacks_room = False
@@ -112,44 +112,31 @@ class Supervisor:
             )
         try:
             self._start_leader(is_restart=False)
-            self._start_followers()
+            for argv, environment in bootstrap.follower_commands(self._settings, self._plan):
+                self._site_launchers.start(argv, environment, output=self._site_output.inlet)
             while self._last_word is None:
                 self._wait()
             if isinstance(self._last_word, control_line.Failed):
                 raise NestorError(self._last_word.message)
             status, message, command_may_finish = self._last_word
             self._leader.wait()
-            self._leader_output.finish()
+            self._leader.last_output()
             turn_away_clients(self._listener)
-            self._command.end(patient=command_may_finish)
+            if command_may_finish:
+                self._await_command()
+            self._command.end()
             if message:
                 _say(message)
             return status
         finally:
-            self._end_site_launchers()
+            self._site_launchers.end()
             kill_adopted()
             for drain in filter(None, [self._site_output, self._command_output]):
                 drain.finish()
 
     def _start_leader(self, *, is_restart: bool) -> None:
-        self._line, theirs = socket.socketpair()
-        self._frames = FrameReader()
-        self._leader_output = drain_into(self._state_dir.logs / LEADER_LOG, self._plan.node)
-        with theirs, self._leader_output.inlet as log:
-            self._leader = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-P",
-                    "-m",
-                    "nestor.broker.leader_main",
-                    str(self._listener.fileno()),
-                ],
-                stdin=theirs.fileno(),
-                stdout=log,
-                stderr=log,
-                pass_fds=[self._listener.fileno()],
-                start_new_session=True,
-            )
+        output = drain_into(self._state_dir.logs / LEADER_LOG, self._plan.node)
+        self._leader = LeaderProcess(self._listener, output)
         begin = control_line.Begin(
             pack_settings(self._settings),
             self._plan,
@@ -159,45 +146,18 @@ class Supervisor:
             self.claim.waited_out_lease and not is_restart,
         )
         for message in (begin, *self._told):
-            self._send(message)
+            self._leader.send(message)
 
-    def _start_followers(self) -> None:
-        for argv, environment in bootstrap.follower_commands(self._settings, self._plan):
-            try:
-                process = subprocess.Popen(
-                    argv,
-                    env=environment,
-                    stdin=subprocess.DEVNULL,
-                    stdout=self._site_output.inlet,
-                    stderr=subprocess.STDOUT,
-                    start_new_session=True,
-                    preexec_fn=die_with_parent,
-                )
-            except OSError as error:
-                raise NestorError(f"cannot run {argv[0]}: {error.strerror}") from None
-            self._site_launchers.append(process)
-
-    def _end_site_launchers(self) -> None:
-        """The leader has dismissed the followers; this is for those that did not hear."""
-        for ending in (None, signal.SIGTERM):
-            deadline = time.monotonic() + 2
-            for process in self._site_launchers:
-                if ending:
-                    process.send_signal(ending)
-            for process in self._site_launchers:
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    process.wait(max(deadline - time.monotonic(), 0))
-
-    def _send(self, message: Message) -> None:
-        with contextlib.suppress(ConnectionError):
-            self._line.sendall(control_line.encode(message))
+    @property
+    def _is_told_to_stop(self) -> bool:
+        return any(isinstance(message, control_line.Stop) for message in self._told)
 
     def _tell(self, message: Message) -> None:
         self._told.append(message)
-        self._send(message)
+        self._leader.send(message)
 
     def _wait(self) -> None:
-        watched = [self._signals, self._line.fileno(), *filter(None, [self._tether])]
+        watched = [self._signals, self._leader.fileno(), *filter(None, [self._tether])]
         readable, _, _ = select.select(watched, [], [], self._command.seconds_until_due())
         if self._signals in readable:
             for number in os.read(self._signals, 4096):
@@ -207,8 +167,15 @@ class Supervisor:
             self._tell(control_line.Stop("the program that started it has ended", by_signal=False))
         if (status := self._command.take_status()) is not None:
             self._tell(control_line.CommandEnded(status))
-        if self._line.fileno() in readable:
+        if self._leader.fileno() in readable:
             self._hear_leader()
+
+    def _await_command(self) -> None:
+        """COMMAND has stopped the instance itself, and may go on until we are signalled."""
+        while self._command.is_running and not self._is_told_to_stop:
+            select.select([self._signals], [], [])
+            if not set(os.read(self._signals, 4096)).isdisjoint(_STOPPING):
+                return
 
     def _on_signal(self, number: int) -> None:
         if number == signal.SIGCHLD:
@@ -217,19 +184,17 @@ class Supervisor:
             name = signal.Signals(number).name
             self._tell(control_line.Stop(f"the instance got {name}", by_signal=True))
         else:
-            self._send(control_line.PassSignal(number))
+            self._leader.send(control_line.PassSignal(number))
 
     def _reap(self) -> None:
         self._command.poll()
-        for process in [each for each in self._site_launchers if each.poll() is not None]:
-            self._site_launchers.remove(process)
-            if process.returncode and not self._ready and not self._told:
+        for process in self._site_launchers.reap():
+            if not self._ready and not self._told:
                 cause = self._site_output.finish()
                 raise NestorError(f"the brokers of the other nodes did not start: {cause}")
-            if process.returncode:
-                what = f"pid {process.pid}, which started followers,"
-                self._log.note("process-ended", f"{what} {describe_exit(process.returncode)}")
-        ours = {self._leader.pid, self._command.pid, *(each.pid for each in self._site_launchers)}
+            what = f"pid {process.pid}, which started followers,"
+            self._log.note("process-ended", f"{what} {describe_exit(process.returncode)}")
+        ours = {self._leader.pid, self._command.pid, *self._site_launchers.pids}
         with contextlib.suppress(ChildProcessError):
             while orphan := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
                 if orphan.si_pid in ours:
@@ -237,20 +202,18 @@ class Supervisor:
                 os.waitpid(orphan.si_pid, 0)
 
     def _hear_leader(self) -> None:
-        data = b""
-        with contextlib.suppress(ConnectionError):
-            data = self._line.recv(2**16)
-        if not data:
+        messages = self._leader.receive()
+        if messages is None:
             self._replace_leader()
-        for payload in self._frames.feed(data):
-            for message in CODEC.unpack(payload):
-                if isinstance(message, control_line.Failed) and self._may_wait_for_room(message):
+        for message in messages or ():
+            match message:
+                case control_line.Failed() if self._may_wait_for_room(message):
                     self._await_room(message)
-                elif isinstance(message, control_line.Finished | control_line.Failed):
+                case control_line.Finished() | control_line.Failed():
                     self._last_word = message
-                elif isinstance(message, control_line.Notice):
-                    _say(message.message)
-                elif isinstance(message, control_line.Ready):
+                case control_line.Notice(text):
+                    _say(text)
+                case control_line.Ready():
                     self._hear_ready(message)
 
     def _hear_ready(self, message: control_line.Ready) -> None:
@@ -267,21 +230,18 @@ class Supervisor:
 
     def _await_room(self, failure: control_line.Failed) -> None:
         """A leader could not start on a full disk. Try another in a while."""
-        if any(isinstance(message, control_line.Stop) for message in self._told):
+        if self._is_told_to_stop:
             message = f"{failure.message}, then resume"
             self._last_word = control_line.Finished(WORK_LEFT, message, command_may_finish=False)
             return
         if not self._lacks_room:
             self._lacks_room = True
             _say(f"paused: {failure.message}")
-        self._line.close()
         self._leader.wait()
-        self._leader_output.finish()
         time.sleep(full_disk.RETRY_SECONDS)
         self._start_leader(is_restart=self._ready)
 
     def _replace_leader(self) -> None:
-        self._line.close()
         status = self._leader.wait()
         if not self._state_dir.holds_instance():
             raise NestorError(f"{self._state_dir.path} was removed, which has ended the instance")
@@ -293,7 +253,7 @@ class Supervisor:
         )
         if status == ownership.DEPOSED or too_often or (status > 0 and not self._ready):
             message = (
-                f"the leader failed ({self._leader_output.finish()}); see {self._state_dir.logs}"
+                f"the leader failed ({self._leader.last_output()}); see {self._state_dir.logs}"
             )
             if not self._ready:
                 raise NestorError(message)

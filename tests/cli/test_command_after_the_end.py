@@ -29,3 +29,11 @@ def test_a_command_that_is_cut_off_learns_so_within_its_grace(nestor):
     wait_until((nestor.cwd / "ready").exists)
     nestor("stop")
     assert process.communicate(timeout=PATIENCE_SECONDS)[0] == "tidied up; pending\n"
+
+
+def test_a_signal_ends_a_command_that_stopped_its_instance_and_went_on(nestor):
+    script = "nestor stop; nestor status; touch outlasted; exec sleep 1000"
+    process = nestor.spawn("start", "--", "sh", "-c", script)
+    wait_until((nestor.cwd / "outlasted").exists)
+    process.terminate()
+    assert process.wait(PATIENCE_SECONDS) == 0
