@@ -161,6 +161,7 @@ class Follower:
             self._node.log.note("contact-lost", "with the leader")
         self._clients.end_session()
         self._store.end_session()
+        self._finder.note_sign_of_life()  # it was not asked for as long as the session lasted
         self._pauses = pauses()
         self._wake.set()
 

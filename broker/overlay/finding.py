@@ -42,6 +42,9 @@ class LeaderFinder:
             )
         return address
 
+    def note_sign_of_life(self) -> None:
+        self._give_up_at = time.monotonic() + _ABANDONED_LEASES * self._settings.lease_seconds
+
     def _read(self) -> str | None:
         endpoint = self._state_dir.read_endpoint()
         if endpoint is None or endpoint.generation != self._settings.generation:
@@ -54,7 +57,7 @@ class LeaderFinder:
             raise StoppedError("the instance has ended")
         if record.renewed_ns != self._renewed_ns:
             self._renewed_ns = record.renewed_ns
-            self._give_up_at = time.monotonic() + _ABANDONED_LEASES * self._settings.lease_seconds
+            self.note_sign_of_life()
         return endpoint.address
 
 
@@ -64,9 +67,7 @@ def settings_of_step(own: Settings) -> Settings:
     deadline = time.monotonic() + own.expiry_seconds + _START_SECONDS
     for pause in pauses():
         for state_dir in map(StateDir, [Path(own.state_dir), *folder.glob("*")]):
-            with contextlib.suppress(
-                OSError, ValueError, TypeError
-            ):  # not every one is an instance
+            with contextlib.suppress(OSError, ValueError, TypeError):  # not all are instances
                 endpoint = state_dir.read_endpoint()
                 if endpoint and endpoint.generation == own.generation:
                     return unpack_settings(state_dir.settings.read_bytes())

@@ -51,3 +51,14 @@ def test_a_record_that_nobody_renews_is_left(state_dir, finder, monkeypatch):
     monkeypatch.setattr(finding.time, "monotonic", lambda: later)
     with pytest.raises(NoInstanceError, match="no leader"):
         finder.address()
+
+
+def test_a_long_session_uses_up_no_patience_with_the_file_system(state_dir, finder, monkeypatch):
+    announce(state_dir, "ours")
+    assert finder.address()
+    later = finding.time.monotonic() + 3600
+    monkeypatch.setattr(finding.time, "monotonic", lambda: later)
+    finder.note_sign_of_life()
+    state_dir.endpoint.unlink()
+    state_dir.endpoint.mkdir()  # so that reading it fails, as a stale handle does on NFS
+    assert finder.address() is None
