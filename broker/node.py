@@ -15,18 +15,17 @@ from pathlib import Path
 from typing import Any
 
 from nestor.broker.launcher.settings import LauncherSettings
+from nestor.broker.node_output import NodeOutput
 from nestor.broker.processes import LINEAGE, describe_exit, kill_adopted, kill_marked
-from nestor.kvs.segments import read_pages
 from nestor.protocol import orders
 from nestor.protocol.broker_log import BrokerLog, Note, node_log_name
 from nestor.protocol.orders import ORDERS, REPORTS, Order, Report
 from nestor.protocol.settings import Settings
 from nestor.protocol.spec import digest
-from nestor.protocol.state_dir import StateDir, sync_path
+from nestor.protocol.state_dir import StateDir
 from nestor.protocol.states import INTERRUPTED
 from nestor.protocol.wire import FrameReader, frame, pack
 
-OUTPUT_SYNC_SECONDS = 0.5
 RESTART_PAUSE_SECONDS = 0.1
 OVERDUE_LEASES = 0.1  # for a launcher to end its tasks: well within what the leader allows
 
@@ -68,7 +67,7 @@ class Node:
             str(log_path),
             clears_up=owns_runtime_dir,
         )
-        self._output_dir = state_dir.output
+        self._output = NodeOutput(state_dir.output, report)
         self._report = report
         self._held: dict[int, _Held] = {}
         self._numbers = count()
@@ -77,9 +76,6 @@ class Node:
         self._lease: orders.Lease | None = None
         self._lease_timer: asyncio.TimerHandle | None = None
         self._overdue_seconds = OVERDUE_LEASES * settings.lease_seconds
-        self._unsynced_segments: set[str] = set()
-        self._output_written = asyncio.Event()
-        self._reads: asyncio.Queue[orders.ReadOutput] = asyncio.Queue()
         self._backlog: list[Order] = []  # while there is no launcher
         self._writer: asyncio.StreamWriter | None = None
         self._closing = False
@@ -90,14 +86,15 @@ class Node:
         return any(not held.ended for held in self._held.values())
 
     async def start(self) -> None:
-        self._output_dir.mkdir(mode=0o700, exist_ok=True)
+        self._output.directory.mkdir(mode=0o700, exist_ok=True)
         await self._start_launcher()
         kill_marked(self._mark)
 
     async def run(self) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
-                helpers = [tasks.create_task(self._sync_output()), tasks.create_task(self._read())]
+                duties = (self._output.keep_synced(), self._output.answer_reads())
+                helpers = [tasks.create_task(duty) for duty in duties]
                 await self._keep_launcher()
                 for helper in helpers:
                     helper.cancel()
@@ -111,13 +108,13 @@ class Node:
             self._writer.close()
         self._process.send_signal(signal.SIGCONT)
         await self._closed.wait()
-        self._sync_segments(self._unsynced_segments)
+        self._output.sync_now()
 
     def renew(self, until: float, clock_offset: float) -> None:
         self._lease = orders.Lease(until, clock_offset)
         self._send([self._lease])
         self.log.clock_offset = clock_offset
-        self.log.append()
+        self.log.append()  # what a full disk has refused
         if self._lease_timer:
             self._lease_timer.cancel()
         loop = asyncio.get_running_loop()
@@ -146,10 +143,10 @@ class Node:
                     self._held.pop(attempt, None)
                 continue
             elif type(order) is orders.ReadOutput:
-                self._reads.put_nowait(order)
+                self._output.read(order)
                 continue
             else:
-                self._note(order)
+                self._remember(order)
             passed_on.append(order)
         if passed_on:
             self._send(passed_on)
@@ -163,7 +160,8 @@ class Node:
         if any(not held.ended for held in filter(None, map(self._held.get, attempts))):
             self._process.kill()
 
-    def _note(self, order: Order) -> None:
+    def _remember(self, order: Order) -> None:
+        """Keep what a new launcher, or a new session, will need to know of an order."""
         match order:
             case orders.Define(_, _, forget_others):
                 self._definitions = [order] if forget_others else [*self._definitions, order]
@@ -202,8 +200,7 @@ class Node:
         if successor := self._held.get(report.successor):
             successor.allocation = held.allocation
         if held.segment:
-            self._unsynced_segments.add(held.segment)
-            self._output_written.set()
+            self._output.sync_soon(held.segment)
 
     async def _start_launcher(self) -> None:
         prefix = f"{self._launcher_settings.segment_prefix}-{next(self._numbers)}"
@@ -256,23 +253,3 @@ class Node:
                     losses.append(orders.Started(attempt, now))
                 losses.append(orders.Ended(attempt, now, INTERRUPTED, reason=reason))
         self._receive(losses)
-
-    async def _sync_output(self) -> None:
-        while await self._output_written.wait():
-            await asyncio.sleep(OUTPUT_SYNC_SECONDS)
-            self._output_written.clear()
-            segments, self._unsynced_segments = self._unsynced_segments, set()
-            await asyncio.to_thread(self._sync_segments, segments)
-
-    def _sync_segments(self, segments: set[str]) -> None:
-        for name in [*segments, "."] if segments else ():
-            with contextlib.suppress(OSError):  # readers notice what did not reach the disk
-                sync_path(self._output_dir / name)
-
-    async def _read(self) -> None:
-        while order := await self._reads.get():
-            try:
-                pages = await asyncio.to_thread(read_pages, self._output_dir, order.cursors)
-            except (OSError, ValueError, OverflowError):
-                pages = None
-            self._report([orders.Answer(order.question, pages)])
