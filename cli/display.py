@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import click
 
 from nestor.protocol.text import printable as printable
+from nestor.protocol.text import shortened as shortened
 
 STATE_COLOURS = {
     "running": "cyan",
@@ -69,10 +70,6 @@ def _width(text: str) -> int:
     from rich.cells import cell_len
 
     return cell_len(text)
-
-
-def shortened(text: str, length: int) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"
 
 
 def clock_time(unix_seconds: float) -> str:

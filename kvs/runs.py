@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from nestor.kvs.database import get_blob, get_fact
 from nestor.kvs.history import PAGE_ROWS
-from nestor.protocol.wire import unpack
+from nestor.protocol.spec import program_name
 
 
 class Submission(NamedTuple):
@@ -45,7 +45,7 @@ class Circumstances(NamedTuple):
     """What a replay needs to know of a job, beyond its submission and its runs."""
 
     id: int
-    program: bytes  # without its folder
+    program: str
     released_at: float | None  # from its last hold
     in_children: int  # the elements that a fan-out ran
 
@@ -85,11 +85,7 @@ def circumstances(database: sqlite3.Connection, *, first_job: int, last_job: int
         " FROM jobs WHERE id BETWEEN ? AND ? ORDER BY id LIMIT ?",
         (first_job, last_job, PAGE_ROWS),
     )
-    return [(job, _program(unpack(argv)), *rest) for job, argv, *rest in rows]
-
-
-def _program(argv: Sequence[bytes]) -> bytes:
-    return argv[0].rpartition(b"/")[2] if argv else b""
+    return [(job, program_name(argv), *rest) for job, argv, *rest in rows]
 
 
 def runs(

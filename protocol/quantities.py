@@ -1,4 +1,4 @@
-"""Sizes, rates, amounts and durations, as people type them. docs/machines.md has the table.
+"""Sizes, rates, amounts and durations, as people type them. docs/resources.md has the table.
 
 `G` and `GiB` are powers of 1024, as in Slurm; `GB` is a power of 1000. Case matters in one place:
 in a rate, a capital prefix before a small `b` is the network notation for bits (`100Gb/s`).

@@ -5,6 +5,7 @@ blobs that the spec names by digest. Specs are stored by field name, leaving out
 field may be added but never renamed, and a default never changes.
 """
 
+import os
 from _blake2 import blake2b  # as hashlib has it, which would load OpenSSL for every command
 from typing import Any, Literal, NamedTuple
 
@@ -92,6 +93,12 @@ def unpack_spec(blob: bytes) -> JobSpec:
     if "child" in fields:
         fields["child"] = ChildSpec(**fields["child"])
     return JobSpec(**fields)
+
+
+def program_name(packed_argv: bytes) -> str:
+    """What predictors know a job by."""
+    argv = unpack(packed_argv)
+    return os.fsdecode(argv[0].rpartition(b"/")[2]) if argv else ""
 
 
 def identity(spec: JobSpec) -> bytes:

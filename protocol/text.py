@@ -1,4 +1,4 @@
-"""Text that users wrote, made safe for a terminal or a line of a log."""
+"""Text that users wrote, made fit for a terminal, a page or a line of a log."""
 
 
 def printable(text: str) -> str:
@@ -6,6 +6,10 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else _escaped(each) for each in text)
+
+
+def shortened(text: str, length: int = 60) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
 
 
 def _escaped(character: str) -> str:

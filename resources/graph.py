@@ -65,9 +65,7 @@ class ResourceGraph:
                 raise RefusedError(f"two vertices are named {vertex.name}; rename one")
         self.edges = list(edges)
         self.edges_from = self._group_edges()
-        self.upward = (
-            self._sort_upward()
-        )  # the vertices that edges point to, each after its sources
+        self.upward = self._sort_upward()  # the targets of edges, each after its sources
         self.filesystems = [name for name in self.upward if self.vertices[name].type == FILESYSTEM]
         self._next_edge = {name: self._trace_paths(name) for name in self.filesystems}
         self._cores_by_id: dict[str, dict[int, Core]] = {}

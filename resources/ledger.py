@@ -3,25 +3,19 @@
 from bisect import bisect_left, insort
 from collections.abc import Collection, Iterable
 from math import inf
-from typing import Any
 
 from nestor.protocol.shape import Shape
 from nestor.resources.allocation import (
-    CORE,
-    GPU,
-    IO,
-    WHOLE_GPU,
-    Account,
     Allocation,
     Part,
-    whole_gpus,
 )
 from nestor.resources.bitsets import bitset, lowest
 from nestor.resources.draft import first_fit
 from nestor.resources.free import Claim, Free
-from nestor.resources.graph import ResourceGraph, capacities
+from nestor.resources.graph import ResourceGraph
 from nestor.resources.index import GraphIndex
 from nestor.resources.need import Need
+from nestor.resources.numa import pick_by_domain
 from nestor.resources.projection import Projection
 from nestor.resources.shortage import describe_shortage
 
@@ -117,7 +111,7 @@ class Ledger:
             elif len(index.layouts[node].domains) == 1:
                 ids = lowest(free_ids[node], cores)
             else:
-                ids = self._pick_by_domain(node, tasks, need, gpus.get(node, []))
+                ids = pick_by_domain(need, node, tasks, free_ids[node], gpus.get(node, []))
             free_ids[node] ^= ids
             held = (
                 tuple(sorted((index.gpus[g].id, n) for g, n in gpus[node])) if node in gpus else ()
@@ -201,66 +195,6 @@ class Ledger:
         self._projections = []
         self.releases += 1
 
-    def free_totals(self) -> dict[str, float]:
-        """What is free by pool name, leaving out drained nodes."""
-        index, free, graph = self.index, self.free, self.index.graph
-        totals: dict[str, float] = dict.fromkeys(index.totals, 0)
-        for account, amount in zip(index.accounts, free.amounts, strict=True):
-            if account.pool in totals and account.vertex not in self.drained:
-                totals[account.pool] += max(0, amount)
-        totals[CORE] = free.total_cores
-        if GPU in totals:
-            shares = zip(index.gpu_nodes, free.gpus, strict=True)
-            usable = (share for node, share in shares if index.names[node] not in self.drained)
-            totals[GPU] = whole_gpus(sum(max(0, share) for share in usable))
-        if IO in totals:
-            limited = (name for name in graph.filesystems if index.throughputs[name] is not None)
-            used = sum(self._used(Account(name, IO)) for name in limited)
-            totals[IO] = max(0, index.totals[IO] - used)
-        return totals
-
-    def usage(self) -> dict[str, Any]:
-        """Capacities and use as plain data: in all, by vertex and by edge."""
-        graph = self.index.graph
-        vertices = [
-            {
-                "name": name,
-                "type": vertex.type,
-                "properties": sorted(vertex.properties),
-                "total": capacities(vertex),
-                "free": {pool: self._free_on(name, pool) for pool in capacities(vertex)},
-                "drained": name in self.drained,
-            }
-            for name, vertex in graph.vertices.items()
-        ]
-        return {"nodes": list(self.index.names), **self.load(), "vertices": vertices}
-
-    def load(self) -> dict[str, Any]:
-        """The part of `usage` that is quick to tell even of a large machine."""
-        index = self.index
-        amounts = zip(index.accounts, index.capacities, self.free.amounts, strict=True)
-        used = {
-            (a, b): capacity - free for (a, _, b), capacity, free in amounts if capacity != free
-        }
-        edges = [
-            {"from": a, "to": b, "bandwidth": bandwidth, "used": used.get((a, b), 0)}
-            for a, b, bandwidth in index.graph.edges
-        ]
-        return {"total": dict(index.totals), "free": self.free_totals(), "edges": edges}
-
-    def _free_on(self, vertex: str, pool: str) -> float:
-        index, free = self.index, self.free
-        if (account := index.account_numbers.get(Account(vertex, pool))) is not None:
-            return max(0, free.amounts[account])
-        if (node := index.numbers.get(vertex)) is None:
-            return 0
-        gpus = whole_gpus(sum(max(0, free.gpus[gpu]) for gpu in index.gpus_on[node]))
-        return {CORE: free.cores[node], GPU: gpus}[pool]
-
-    def _used(self, account: Account) -> int:
-        number = self.index.account_numbers.get(account)
-        return 0 if number is None else self.index.capacities[number] - self.free.amounts[number]
-
     def _enter(self, holding: Holding, ends_at: float) -> None:
         self._serial = holding.serial = self._serial + 1
         holding.ends_at = ends_at
@@ -325,25 +259,3 @@ class Ledger:
         for gpu, share in claim.gpus:
             by_node.setdefault(self.index.gpu_nodes[gpu], []).append((gpu, share))
         return by_node
-
-    def _pick_by_domain(
-        self, node: int, tasks: int, need: Need, gpus: list[tuple[int, int]]
-    ) -> int:
-        """Core ids that keep each task in one NUMA domain, that of its GPU if there is room."""
-        domains, size = self.index.layouts[node].domains, need.cores_per_task
-        piece = min(need.gpu_share or WHOLE_GPU, WHOLE_GPU)
-        near = [self.index.gpus[gpu].numa for gpu, share in gpus for _ in range(share // piece)]
-        near = near[:: max(1, need.gpu_share // WHOLE_GPU)]
-        left = self.free.core_ids[node]
-        split_tasks = 0
-        for task in range(tasks):
-            ids = domains.get(near[task % len(near)], 0) & left if near else 0
-            if ids.bit_count() < size:
-                roomy = [
-                    ids for each in domains.values() if (ids := each & left).bit_count() >= size
-                ]
-                ids = min(roomy, key=int.bit_count, default=0)
-            left ^= lowest(ids, size)
-            split_tasks += not ids
-        left ^= lowest(left, split_tasks * size)
-        return self.free.core_ids[node] ^ left

@@ -17,6 +17,7 @@ from nestor.resources.graph import ResourceGraph
 from nestor.resources.ledger import Ledger
 from nestor.resources.need import Need
 from nestor.resources.surplus import choose_surplus
+from nestor.resources.usage import free_totals, load, usage
 from nestor.scheduler_plugins.explainer import Explainer
 from nestor.scheduler_plugins.interface import Deny, Grant, Placement, Predictor, Queue, Scheduler
 from nestor.scheduler_plugins.jobs import (
@@ -144,12 +145,6 @@ class Dispatcher:
         """Whether some queued job could start before the horizon, once others have ended."""
         self._advance(now)
         return any(map(self._view.admits, self._queue.lanes.values()))
-
-    def past_horizon(self, now: float) -> bool:
-        """Whether some queued job is held back by the horizon alone."""
-        self._advance(now)
-        lanes = self._queue.lanes.values()
-        return any(lane.need.possible and not self._view.admits(lane) for lane in lanes)
 
     def explain(self, job: Waiting, now: float) -> Explanation:
         """Why a job waits, and when it is expected to start."""
@@ -309,10 +304,13 @@ class Dispatcher:
         return [self._ledger.index.names[node] for node in members(self._ledger.free.idle_nodes())]
 
     def usage(self) -> dict[str, Any]:
-        return self._ledger.usage()
+        return usage(self._ledger)
 
     def load(self) -> dict[str, Any]:
-        return self._ledger.load()
+        return load(self._ledger)
+
+    def free(self) -> dict[str, float]:
+        return free_totals(self._ledger)
 
     @property
     def horizon(self) -> float | None:

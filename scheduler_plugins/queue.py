@@ -5,7 +5,7 @@ number of lanes and not of jobs. A job costs one pointer here.
 """
 
 from bisect import bisect_left, insort
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from heapq import merge
 from itertools import islice
 from operator import attrgetter
@@ -68,6 +68,11 @@ class Lane:
 Entry = tuple[int, float, int, int, Lane]
 
 
+def in_order(lanes: Iterable[Lane]) -> Iterable[Waiting]:
+    """Their jobs by priority and arrival."""
+    return merge(*lanes, key=lambda job: (-job.demand.priority, job.place, job.id))
+
+
 class JobQueue:
     def __init__(self) -> None:
         self.lanes: dict[Hashable, Lane] = {}
@@ -79,9 +84,7 @@ class JobQueue:
         return (job for lane in self.lanes.values() for job in lane)
 
     def first(self, count: int) -> list[Waiting]:
-        lanes = (entry[-1] for entry in self.order[:count])
-        jobs = merge(*lanes, key=lambda job: (-job.demand.priority, job.place, job.id))
-        return list(islice(jobs, count))
+        return list(islice(in_order(entry[-1] for entry in self.order[:count]), count))
 
     def open_lane(self, key: Hashable, need: Need, job: Waiting) -> None:
         job.lane = self.lanes[key] = Lane(key, need, job)

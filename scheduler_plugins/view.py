@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import partial
-from heapq import heapify, heappop, heappush, merge
+from heapq import heapify, heappop, heappush
 from itertools import chain, islice, repeat
 from math import inf
 from typing import Any, cast
@@ -17,10 +17,11 @@ from nestor.resources.graph import ResourceGraph
 from nestor.resources.ledger import Ledger
 from nestor.resources.need import Need
 from nestor.resources.timeline import Place, Timeline
+from nestor.resources.usage import free_totals
 from nestor.scheduler_plugins.jobs import Decision, Running, Waiting
 from nestor.scheduler_plugins.placements.pack import Pack
 from nestor.scheduler_plugins.plugin_set import FAULTS, SHORTEST_RUN_SECONDS, PluginSet
-from nestor.scheduler_plugins.queue import JobQueue, Lane
+from nestor.scheduler_plugins.queue import JobQueue, Lane, in_order
 
 
 class ProposalError(Exception):
@@ -63,8 +64,8 @@ class View:
     def first(self, count: int) -> list[Waiting]:
         """The first jobs in the queue with none skipped, an array once for each element."""
         lanes = islice((e[-1] for e in self._queue.order if self.admits(e[-1])), count)
-        jobs = merge(*lanes, key=lambda job: (-job.demand.priority, job.place, job.id))
-        return list(islice(chain.from_iterable(repeat(job, job.count) for job in jobs), count))
+        elements = chain.from_iterable(repeat(job, job.count) for job in in_order(lanes))
+        return list(islice(elements, count))
 
     @property
     def running(self) -> Collection[Running]:
@@ -86,7 +87,7 @@ class View:
 
     def free(self) -> dict[str, float]:
         """What is free, by pool name. This adds up every node, so it is not for every job."""
-        return self._ledger.free_totals()
+        return free_totals(self._ledger)
 
     def size(self, job: Waiting) -> int:
         """How many cores a job takes, at least."""

@@ -29,7 +29,7 @@ def wants_more(state: State) -> bool:
     if job.grows is not None and not shape.tasks:
         return False
     cores = shape.tasks * shape.cores_per_task
-    if (shape.io or shape.pools) and dispatcher.usage()["free"][CORE] >= cores:
+    if (shape.io or shape.pools) and dispatcher.free()[CORE] >= cores:
         return False
     on_the_way = sum(
         len(node.cores)

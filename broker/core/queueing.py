@@ -1,14 +1,12 @@
 """Keeping the scheduler's queue in step with what each job has ready."""
 
-import os
 from collections.abc import Mapping
 
 from nestor.broker.core.model import Environment, Job, Lane, Template
 from nestor.broker.core.state import State
 from nestor.protocol.arrays import Indexes, Items
 from nestor.protocol.orders import Recall
-from nestor.protocol.spec import JobSpec, unpack_spec
-from nestor.protocol.wire import unpack
+from nestor.protocol.spec import JobSpec, program_name, unpack_spec
 from nestor.scheduler_plugins.dispatcher import Demand
 
 
@@ -74,8 +72,7 @@ def add_template(
 
 def use_template(job: Job, template: Template) -> None:
     """Give a job that is out of the queue its spec, and the demand that follows from it."""
-    argv = unpack(job.argv)
-    program = os.fsdecode(argv[0].rpartition(b"/")[2]) if argv else ""
+    program = program_name(job.argv)
     if template.demand.program != program:
         template.demand = template.demand._replace(program=program)
     job.template, job.demand = template, template.demand

@@ -88,7 +88,7 @@ def _units_lacking(
         if not (spare and 0 < lacking <= spare_nodes):
             return 0
         return lacking if unit.exclusive else 1
-    free = dispatcher.usage()["free"]
+    free = dispatcher.free()
     unit_cores = {
         attempt: int(grants.kept(attempt).totals()[CORE]) // limits.units
         for attempt, limits in lenders.items()

@@ -107,7 +107,7 @@ def _shortfall(state: State, request: GrowRequest) -> Grow:
 
 def _less_what_is_free(state: State, request: GrowRequest) -> Shape:
     shape, dispatcher = request.grow.shape, state.dispatcher
-    free = dispatcher.usage()["free"]
+    free = {pool: int(amount) for pool, amount in dispatcher.free().items()}
     if shape.nodes and shape.exclusive:
         nodes = max(shape.nodes - len(dispatcher.idle_nodes()), 1)
         return shape._replace(nodes=nodes, tasks=max(shape.tasks * nodes // shape.nodes, nodes))

@@ -1,6 +1,5 @@
 """An instance's own history: each element that ran, with the run time of its last attempt."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
@@ -68,7 +67,7 @@ class _Job:
             spec.time_limit,
             spec.priority,
             spec.deadline,
-            program=os.fsdecode(circumstances.program),
+            program=circumstances.program,
             preemptible=spec.preemptible,
         )
 

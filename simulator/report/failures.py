@@ -8,7 +8,8 @@ from nestor.api.logs import read_logs
 from nestor.api.session import Session
 from nestor.api.waiters import iterate
 from nestor.protocol.errors import NestorError
-from nestor.simulator.report.names import shortened, stem
+from nestor.protocol.text import shortened
+from nestor.simulator.report.names import stem
 from nestor.simulator.report.records import Job
 
 MOST_CAUSES = 20

@@ -1,4 +1,4 @@
-"""The names of jobs, as a report groups and shows them."""
+"""The names of jobs, as a report groups them."""
 
 import re
 
@@ -8,7 +8,3 @@ _NUMBER = re.compile(r"[0-9]+")
 def stem(name: str) -> str:
     """What `run-1` and `run-2` have in common: `run-#`."""
     return _NUMBER.sub("#", name)
-
-
-def shortened(text: str, length: int = 60) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"

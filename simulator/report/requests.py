@@ -5,9 +5,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from nestor.protocol.shape import Shape
+from nestor.protocol.text import shortened
 from nestor.resources.allocation import CORE, MEMORY
 from nestor.simulator.report.distribution import Distribution, Spread
-from nestor.simulator.report.names import shortened, stem
+from nestor.simulator.report.names import stem
 from nestor.simulator.report.records import Attempt, Job
 
 MOST_ENTRIES = 40

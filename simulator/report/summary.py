@@ -11,10 +11,10 @@ from nestor.api.glance import instance_name
 from nestor.api.session import Session
 from nestor.api.waiters import BlockingWaiter, finish
 from nestor.protocol.states import INTERRUPTED, PENDING, RUNNING, STATES
+from nestor.protocol.text import shortened
 from nestor.simulator.recorded import ask
 from nestor.simulator.report.distribution import Spread
 from nestor.simulator.report.failures import Failure, Failures
-from nestor.simulator.report.names import shortened
 from nestor.simulator.report.records import Attempt, Job, Purged, read_tree
 from nestor.simulator.report.requests import Request, Requests
 from nestor.simulator.report.timeline import Timeline

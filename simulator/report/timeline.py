@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 from heapq import heappush, heappushpop
 
+from nestor.protocol.text import shortened
 from nestor.resources.allocation import CORE
 from nestor.simulator.page import Bar
 from nestor.simulator.page.charts import SlotSums
 from nestor.simulator.page.gantt import MOST_BARS
 from nestor.simulator.report.distribution import Distribution
-from nestor.simulator.report.names import shortened
 from nestor.simulator.report.records import Attempt, Job
 
 LARGE_ARRAY = 500  # with more elements, an array is one bar

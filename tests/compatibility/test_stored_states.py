@@ -9,6 +9,7 @@ import pytest
 
 from nestor.api import connect
 from nestor.kvs.database import FORMAT_VERSION
+from nestor.simulator import read_report, read_trace, simulate
 from support.public_surface import ask
 
 STATES = Path(__file__).with_name("states")
@@ -133,3 +134,12 @@ def test_purged_jobs_still_settle_dependencies_and_keys(nestor, release):
         client.release(3)
         assert client.job(3).wait().state == "completed"
         assert client.submit(["sh", "-c", "exit 3"], key="first", cwd="/").id == "1"
+
+
+def test_a_state_is_replayed_and_reported(nestor, release):
+    state = restore(release, "stopped", nestor)
+    trace = read_trace(state)
+    assert {"1", "2", "7_1", "12"} <= {job.id for job in trace.jobs}
+    assert trace.skipped["run by a child; simulate its directory"].count == 8
+    assert len(simulate(trace).outcomes) == len(trace.jobs)
+    assert {child.id for child in read_report(state).children} == {"12", "13"}

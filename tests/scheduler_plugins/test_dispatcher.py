@@ -93,11 +93,12 @@ def test_the_horizon_holds_a_job_that_then_blocks_nobody():
     dispatcher.horizon = 100
     bench.start(90)
     wide, small = bench.submit(60, tasks=2), bench.submit(10)
-    assert (bench.schedule(), dispatcher.past_horizon(0)) == ([], False)
+    assert bench.schedule() == []
+    assert dispatcher.startable(0)
     bench.now = dispatcher.wake_at
     assert bench.schedule() == [small]
     assert "would pass the end of the instance" in bench.reason(wide)
-    assert (dispatcher.startable(50), dispatcher.past_horizon(50)) == (False, True)
+    assert not dispatcher.startable(50)
     assert dispatcher.head() is None
     dispatcher.horizon = None
     assert dispatcher.head() is wide
