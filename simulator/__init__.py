@@ -1,4 +1,4 @@
-"""Replays traces through the plugins and the ledger of a live instance, in simulated time.
+"""Replays traces through the plugins and the ledger that an instance uses, in simulated time.
 
     trace = read_trace("KTH-SP2.swf.gz")
     results = [simulate(trace, scheduler) for scheduler in ("easy", "adaptive")]

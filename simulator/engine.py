@@ -1,4 +1,4 @@
-"""Drives the dispatcher of a live instance in simulated time. No policy lives here.
+"""Drives the dispatcher that an instance uses, in simulated time. No policy lives here.
 
 All the ends and arrivals of an instant are taken before the one pass that follows them.
 """
