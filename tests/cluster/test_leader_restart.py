@@ -11,12 +11,20 @@ from support.leaks import is_alive
 from support.nodes import Witness, follower
 from support.waiting import wait_until
 
+with_short_lease = pytest.mark.parametrize("lease", ["5s"])
+
 
 @pytest.fixture
-def client(nestor, monkeypatch):
+def lease():
+    """So long that it does not run out during a restart, even on a busy machine."""
+    return "1m"
+
+
+@pytest.fixture
+def client(nestor, monkeypatch, lease):
     """Three nodes of one core each. The leader's own takes no job until it is undrained."""
     monkeypatch.chdir(nestor.cwd)
-    with connect(nestor.start("--emulate", "--cores", 1, "--nodes", 3, "--lease", "5s")) as client:
+    with connect(nestor.start("--emulate", "--cores", 1, "--nodes", 3, "--lease", lease)) as client:
         client.drain("node0")
         yield client
 
@@ -27,6 +35,7 @@ def restart_leader(client):
     wait_until(lambda: (now := client.info())["epoch"] > before["epoch"] and now["nodes"])
 
 
+@with_short_lease
 def test_bound_jobs_last_as_long_as_their_clients(nestor, client, gate):
     witness = Witness(gate)
     with connect(client.uri) as idle:  # it has no request open, by which to be recognized
@@ -72,6 +81,7 @@ def test_input_arrives_once_across_restarts(nestor, client, gate, tmp_path):
     assert (tmp_path / "out").read_bytes() == data
 
 
+@with_short_lease
 def test_resume_cancels_what_was_bound(nestor, client, gate):
     job = client.run(gate.command, nodes=3).id  # pending, as a node is drained
     info = client.info()
