@@ -14,9 +14,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from nestor.api.dialing import Dialer
+from nestor.api.dialing import Dialer, has_stopped
 from nestor.protocol import wire
-from nestor.protocol.errors import NestorError, RefusedError, StoppedError
+from nestor.protocol.errors import NestorError, RefusedError
 from nestor.protocol.requests import Reply
 
 Deliver = Callable[[Reply], None]
@@ -69,9 +69,7 @@ class Connection:
             self._thread.join()
 
     def _run(self) -> None:
-        failure: NestorError = StoppedError(
-            f"the instance has stopped; `nestor resume {self._dialer.state_dir.path}` continues it"
-        )
+        failure: NestorError = has_stopped(self._dialer.state_dir)
         try:
             while stream := self._stream:
                 with stream:

@@ -3,7 +3,7 @@
 import os
 import socket
 
-from nestor.protocol.errors import NoInstanceError, StorageError
+from nestor.protocol.errors import NoInstanceError, StoppedError, StorageError
 from nestor.protocol.owner import Record, is_local, read_record
 from nestor.protocol.state_dir import StateDir, parse_uri
 
@@ -27,6 +27,11 @@ def has_ended(state_dir: StateDir) -> NoInstanceError:
         f"the instance has ended; `nestor resume {state_dir.path}` continues it, "
         "and `nestor start` starts another"
     )
+
+
+def has_stopped(state_dir: StateDir) -> StoppedError:
+    """The answer to a request that was still open when the instance ended."""
+    return StoppedError(f"the instance has stopped; `nestor resume {state_dir.path}` continues it")
 
 
 class Dialer:

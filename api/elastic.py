@@ -8,13 +8,11 @@ from nestor.api import values
 from nestor.api.finding import enclosing_job
 from nestor.api.options import JobRef, ShapeOptions, given, id_of
 from nestor.api.session import Session
-from nestor.api.specs import read_changes
-from nestor.api.waiters import finish
+from nestor.api.specs import read_changes, to_shape
+from nestor.api.waiters import blocking
 from nestor.protocol.errors import NestorError, RefusedError
 from nestor.protocol.input_files import naming
-from nestor.protocol.shape import Shape
 
-_PART_OF_A_NODE = {"tasks", "tasks_per_node", "cores_per_task", "gpus_per_task", "gpus_per_node"}
 _CORES = {"nodes", "tasks", "tasks_per_node", "cores_per_task", "exclusive"}
 
 
@@ -62,11 +60,8 @@ async def _locate(session: Session, job: JobRef | None) -> tuple[Session, str | 
 def _read_change(amounts: Mapping[str, Any]) -> dict[str, Any]:
     changes = read_changes(given(amounts, Resize))
     fields = changes.get("shape", {})
-    if "nodes" in fields and not fields.keys() & _PART_OF_A_NODE:
-        fields["exclusive"] = True
     wants_cores = any(fields.get(name) not in (None, False) for name in _CORES)
-    tasks = fields.get("nodes", 1) * fields.get("tasks_per_node", 1) if wants_cores else 0
-    shape = Shape(**{"tasks": tasks, **fields})
+    shape = to_shape(fields if wants_cores else {"tasks": 0, **fields})
     return {"shape": shape, "seconds": changes.get("time_limit") or 0}
 
 
@@ -168,13 +163,6 @@ class Tenancy:
     def __init__(self, inner: AsyncTenancy) -> None:
         self._inner = inner
 
-    def read(self) -> Holdings:
-        return finish(self._inner.read())
-
-    def changed(self, since: Holdings, timeout: float | None = None) -> Holdings:
-        """Wait for a later version. Raises TimeoutError."""
-        return finish(self._inner.changed(since, timeout))
-
-    def acknowledge(self, holdings: Holdings) -> None:
-        """Say that the job uses no more than this. Only then is the rest given to others."""
-        finish(self._inner.acknowledge(holdings))
+    read = blocking(AsyncTenancy.read)
+    changed = blocking(AsyncTenancy.changed)
+    acknowledge = blocking(AsyncTenancy.acknowledge)

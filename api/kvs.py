@@ -7,6 +7,7 @@ import time
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
+from nestor.api.dialing import has_stopped
 from nestor.api.kvs_values import Change, Committed, Entry, Transaction, decode, encode, to_natural
 from nestor.api.session import Session
 from nestor.api.values import to_seconds
@@ -22,7 +23,7 @@ from nestor.kvs.keys import (
     end_of,
     fence_key,
 )
-from nestor.protocol.errors import ConflictError, MissingKeyError, RefusedError, StoppedError
+from nestor.protocol.errors import ConflictError, MissingKeyError, RefusedError
 from nestor.protocol.state_dir import parse_uri
 from nestor.protocol.wire import pack
 
@@ -208,10 +209,7 @@ class AsyncKvs:
                 "kvs_wait", key=key, after=after, wait=_poll_seconds(deadline)
             )
             if not stored and not session.live:
-                raise StoppedError(
-                    f"the instance has stopped; `nestor resume {session.state_dir.path}` "
-                    "continues it"
-                )
+                raise has_stopped(session.state_dir)
             if stored or time.monotonic() >= deadline:
                 return stored
 

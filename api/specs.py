@@ -90,12 +90,12 @@ def _split_commas(names: Any) -> set[str]:
     return {name.strip() for text in values.to_list(names) for name in str(text).split(",")}
 
 
-def _read_shape(options: Options) -> Shape:
-    fields = _read(options, _SHAPE_FIELDS)
-    if "nodes" in fields and not fields.keys() & _PART_OF_A_NODE:
-        fields["exclusive"] = True
-    fields.setdefault("tasks", fields.get("nodes", 1) * fields.get("tasks_per_node", 1))
-    return Shape(**fields)
+def to_shape(fields: Options) -> Shape:
+    """With what the fields imply: whole nodes, and a number of tasks."""
+    tasks = fields.get("nodes", 1) * fields.get("tasks_per_node", 1)
+    shape = Shape(**{"tasks": tasks, **fields})
+    is_whole = "nodes" in fields and not fields.keys() & _PART_OF_A_NODE
+    return shape._replace(exclusive=True) if is_whole else shape
 
 
 def _read_rows(source: str, value: Any) -> tuple[list[str], list[list[bytes]]]:
@@ -139,7 +139,7 @@ class SpecReader:
                 path = os.fsdecode(os.path.join(cwd, program))
                 fields["script"] = self._keep(read_bytes(path, limits.DESCRIPTION_FILE_BYTES))
         return JobSpec(
-            _read_shape(options),
+            to_shape(_read(options, _SHAPE_FIELDS)),
             cwd,
             self._keep(pack_checked(environment)),
             tuple(sorted(variables.items())),

@@ -18,8 +18,8 @@ def purge(jobs: tuple[str, ...], as_json: bool, **options: Any) -> None:
     status and is not submitted again, but it has no logs and cannot be retried. Files written with
     --output stay. It also works on an instance that has ended.
 
-    A COMMAND that runs again gets the output of each `nestor run` once more. So until the instance
-    has finished its work, such a job is purged only if you give its id.
+    A COMMAND that runs again gets the output of each `nestor run` once more. So such a job is
+    purged only by its id, until COMMAND has succeeded and the instance has finished its work.
 
     \b
     Examples:

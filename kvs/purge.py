@@ -78,7 +78,8 @@ def _still_to_replay(database: sqlite3.Connection, jobs: Sequence[int]) -> set[i
 
     By then the shell has emptied the file of `nestor run sort > sorted.txt`.
     """
-    if get_fact(database, "finished"):
+    *_, command_status = get_fact(database, "command", (0,))
+    if get_fact(database, "finished") and command_status == 0:
         return set()
     is_attached = cache(lambda spec: unpack_spec(get_blob(database, spec)).attached)
     rows = database.execute(

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 SCRIPT = """
 set -e
 first=$(nestor submit sh -c 'echo first >> log')
@@ -35,15 +37,12 @@ def test_a_script_that_purges_can_be_run_again(nestor):
     assert (nestor.cwd / "log").read_text() == "first\nsecond\nthird\n"
 
 
-def test_filters_spare_the_output_that_a_resumed_command_copies_out_again(nestor):
-    script = """
-    nestor run echo result > result.txt
-    nestor run true
-    [ -e stopped ] || { touch stopped; kill -TERM $PPID; sleep 60; }
-    """
-    nestor("start", "--state-dir", "state", "sh", "-c", script, status=75)
+@pytest.mark.parametrize(("ending", "status"), [("kill -TERM $PPID; sleep 60", 75), ("exit 3", 3)])
+def test_filters_spare_the_output_that_a_rerun_command_copies_out_again(nestor, ending, status):
+    script = "nestor run echo result > result.txt; nestor run true; "
+    nestor("start", "--state-dir", "state", "sh", "-c", script + ending, status=status)
     assert nestor.json("--uri", "state", "purge", "--all")["jobs"] == ["2"]
-    nestor("resume", "state")
+    nestor("start", "--state-dir", "state", "sh", "-c", script)
     assert (nestor.cwd / "result.txt").read_text() == "result\n"
     assert nestor.json("--uri", "state", "purge", "--all")["jobs"] == ["1"]
 
