@@ -5,13 +5,13 @@ making 3.1 of `3.10` or True of `"false"`, the value is kept as typed or refused
 """
 
 import datetime
-import tomllib
 from difflib import get_close_matches
 from typing import Any
 
 from nestor.api.options import FilePath
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.input_files import naming, read_text
+from nestor.protocol.input_files import naming
+from nestor.protocol.parsing import read_toml
 
 Table = dict[str, Any]
 
@@ -34,10 +34,7 @@ class _Decimal(str):
 
 def read_tables(path: FilePath) -> tuple[Table, dict[str, Table]]:
     """The defaults, and each job's command and options, as the Python interface takes them."""
-    try:
-        document = tomllib.loads(read_text(path), parse_float=_Decimal)
-    except (ValueError, RecursionError) as error:
-        raise RefusedError(f"is not valid TOML: {error}") from None
+    document = read_toml(path, parse_float=_Decimal)
     for key in document:
         if key not in _SECTIONS:
             meant = get_close_matches(key.lower(), _SECTIONS, n=1)

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from nestor.api import values
+from nestor.api.workflow_file import read_tables
 from nestor.broker.overlay.packets import unpack_packets
 from nestor.broker.pmi import Abort, PmiServer
 from nestor.protocol.arrays import Indexes, parse_indexes
@@ -154,6 +155,8 @@ FILES = {
     "deep-keys.toml": lambda: "a" + ".a" * MANY + " = 1",
     "deep-headers.toml": lambda: "[a" + ".a" * MANY + "]",
     "deep-amount.toml": lambda: node("n", "has.x" + ".a" * 2000 + " = 1"),
+    "deep-keys.flow": lambda: "jobs" + ".a" * MANY + " = 1",
+    "number.flow": lambda: f"[jobs.a]\nmem = 0x{'f' * MANY}",
     "nodes.conf": lambda: f"SwitchName=s Nodes=n[1-{HUGE}]",
     "repeats.conf": lambda: "".join(f"SwitchName=s{n} Nodes=n[1-500000]\n" for n in range(999)),
     "laughs.xml": lambda: f'<!DOCTYPE t [<!ENTITY e0 "ha">{ENTITIES}]><t>&e11;</t>',
@@ -181,6 +184,7 @@ READERS = {
     **dict.fromkeys([".json", ".swf"], read_trace),
     ".yaml": read_jobspec,
     ".csv": read_rows,
+    ".flow": read_tables,
 }
 
 
