@@ -28,6 +28,11 @@ def test_the_quick_histories_reach_every_level():
     assert seen >= {*changes, (0, "recalled"), (1, "recalled"), (1, "node-lost"), "adopted"}
 
 
+@pytest.mark.parametrize("seed", SEEDS[::3])
+def test_cores_that_are_kept_for_a_successor_always_come_back(seed):
+    assert simulate(seed, seconds=20, chains=True)["kept for a successor"]
+
+
 def test_a_seed_replays():
     assert simulate(3, seconds=10) == simulate(3, seconds=10)
 

@@ -11,7 +11,7 @@ from nestor.kvs.submissions import NewJob, store
 from nestor.protocol.holdings import NOTHING
 from nestor.protocol.settings import Settings
 from nestor.protocol.shape import Shape
-from nestor.protocol.spec import ChildSpec, JobSpec, digest, pack_spec
+from nestor.protocol.spec import ChildSpec, Dependency, JobSpec, digest, pack_spec
 from nestor.protocol.wire import pack
 from support.tree_simulation import rules
 from support.tree_simulation.clients import Client
@@ -32,10 +32,10 @@ AMOUNTS = [
 ]
 
 
-def simulate(seed, seconds=60):
+def simulate(seed, seconds=60, *, chains=False):
     """Returns the counts of what happened. A broken rule raises AssertionError."""
     world = World(seed)
-    chaos = Chaos(world)
+    chaos = Chaos(world, chains)
     try:
         world.run(seconds, rules.check)
         world.is_calm = True
@@ -64,12 +64,13 @@ def _await_rest(world, users):
 
 
 class Chaos:
-    def __init__(self, world):
+    def __init__(self, world, chains):
         self.world, self.random = world, world.random
         self.root = Instance(world, SETTINGS.state_dir)
         self.users = []
         faults = self.random.choice([0.1, 0.5, 1])
         self._actions = {
+            self.chain: 6 * chains,
             self.submit: 6,
             self.batch: 3,
             self.grow: 6,
@@ -107,6 +108,13 @@ class Chaos:
                 leader, spec._replace(time_limit=self.random.choice([None, 10])), b"a", seconds
             )
 
+    def chain(self, leader):
+        shape, after = self.random.choice(WITH_CORES), ()
+        for _ in range(4):
+            spec = JobSpec(shape, dependencies=after)
+            if job := self._store(leader, spec, b"a", self.random.choice([0.02, 0.5])):
+                after = (Dependency(self.random.choice(["afterok", "afterany"]), job),)
+
     def batch(self, leader):
         depth = leader.instance.depth
         children = sum(bool(job.template.spec.child) for job in leader.state.jobs.values())
@@ -119,13 +127,14 @@ class Chaos:
 
     def _store(self, leader, spec, program, seconds):
         if leader.state.stopping or leader.state.dispatcher.refusal(spec.shape):
-            return
+            return None
         checked = read_spec(pack_spec(spec._replace(environment=digest(ENVIRONMENT))))
         job = NewJob(checked, [program, b"%f" % seconds], None, None)
         blobs = {digest(ENVIRONMENT): ENVIRONMENT}
         accepted = store(leader.instance.database, leader.now(), [job], blobs, None)
         admission.admit(leader.state, accepted.intake)
         leader.wake()
+        return accepted.jobs[0][0]
 
     def cancel(self, leader, job=None):
         if jobs := list(leader.state.jobs.values()):

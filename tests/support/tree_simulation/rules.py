@@ -18,7 +18,7 @@ def check(world):
         leader = instance.leader
         if leader and leader.state.open:
             if instance in world.stirred:
-                _conservation(leader.state)
+                _conservation(world, leader.state)
                 _empowerment(leader)
             if instance.parent and world.stirred & {instance, instance.parent}:
                 _consent(instance)
@@ -53,15 +53,25 @@ def _counts(part):
     return supervisor.part is None or _counts(supervisor.part)
 
 
-def _conservation(state):
+def _conservation(world, state):
     """Each core is either free or held by one job, and so is each unit of a pool."""
     dispatcher = state.dispatcher
-    held = _add_up(each.run.allocation for each in state.attempts.values() if each.run)
+    runs = [each.run for each in state.attempts.values() if each.run]
+    for run in dispatcher._view.running:
+        # Those kept for a successor must be free by the time their attempt's end is synced.
+        if run.owner and not run.owner.run and _is_unsynced(state, run.owner.id):
+            world.seen["kept for a successor"] += 1
+            runs.append(run)
+    held = _add_up(run.allocation for run in runs)
     rest = everything(dispatcher.graph) - held
     rest = (rest - rest.on(dispatcher.drained)).totals()
     free = dispatcher.usage()["free"] if not state.graph_is_stale else rest
     for pool in (CORE, "gpu", "licence", "memory"):
         assert free.get(pool, 0) == rest.get(pool, 0), f"some {pool} is lost: {free} is not {rest}"
+
+
+def _is_unsynced(state, attempt):
+    return attempt in state.unsynced or attempt in state.attempts
 
 
 def _empowerment(leader):
