@@ -85,9 +85,13 @@ class Mailbox:
     def post(self, function: Callable[..., object], *args: Any) -> None:
         self._letters.append((function, args))
         if not self._is_due:
-            self._is_due = True
-            with suppress(RuntimeError):  # the loop is closed, so nobody waits
-                self.loop.call_soon_threadsafe(self._open)
+            try:
+                self._is_due = True
+                with suppress(RuntimeError):  # the loop is closed, so nobody waits
+                    self.loop.call_soon_threadsafe(self._open)
+            except KeyboardInterrupt:
+                self._is_due = False  # or nothing would ever wake the loop again
+                raise
 
     def _open(self) -> None:
         self._is_due = False  # first, so that what comes meanwhile is not left behind

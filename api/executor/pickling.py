@@ -76,7 +76,12 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             and isinstance(kind.__init__, FunctionType)
         ):
             return _exception, (kind, value.args), vars(value)
-        return super().reducer_override(value)
+        reduced = super().reducer_override(value)
+        if isinstance(value, type) and vars(value).get("__slots__") and type(reduced) is tuple:
+            # cloudpickle would make a class without slots, whose objects do not fit the original.
+            for namespace in (each for each in reduced[1] if type(each) is dict):
+                namespace["__slots__"] = vars(value)["__slots__"]
+        return reduced
 
 
 class _Sender(Pickler):

@@ -157,8 +157,12 @@ class _Runner:
 
     def add(self, call: Call) -> None:
         # Only this thread makes room, so a callback that submits must not wait for it.
-        self._calls.add(call, may_wait=threading.get_ident() != self._thread.ident)
-        self._engine.mailbox.post(self._engine.add, call)
+        try:
+            self._calls.add(call, may_wait=threading.get_ident() != self._thread.ident)
+            self._engine.mailbox.post(self._engine.add, call)
+        except KeyboardInterrupt:
+            call.future.cancel()  # it may be open, and yet unknown to the engine
+            raise
 
     def close(self, *, cancel: bool = False) -> None:
         self._calls.close(cancel=cancel)

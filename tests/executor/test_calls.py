@@ -2,6 +2,8 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
+import itertools
 import operator
 import os
 import random
@@ -24,6 +26,23 @@ def test_it_is_an_executor(pool):
     futures = [pool.submit(int, "ff", base=16), pool.submit(lambda fn: fn, fn=7)]
     assert {each.result() for each in concurrent.futures.as_completed(futures)} == {255, 7}
     assert pool.submit(os.getpid).result() != os.getpid()
+
+
+def test_ctrl_c_at_any_step_of_submit_leaves_it_working(client):
+    def interrupt(*_):
+        if next(calls) == last:
+            raise KeyboardInterrupt
+
+    with Executor(client, max_workers=1) as pool:
+        for last in itertools.count():  # noqa: B007
+            assert pool.submit(abs, -1).result(timeout=60) == 1
+            calls = itertools.count()
+            with contextlib.suppress(KeyboardInterrupt):
+                sys.settrace(interrupt)  # which an exception removes
+                pool.submit(abs, -1)
+                sys.settrace(None)
+                break
+    assert last > 10
 
 
 def test_a_call_sees_its_function_and_arguments_as_they_were_when_submitted(pool):
@@ -82,7 +101,7 @@ def test_functions_classes_and_the_initializer_of_a_script(client, script, tmp_p
 
     model, table, scale = None, {}, 1
 
-    @dataclasses.dataclass
+    @dataclasses.dataclass(slots=True)
     class Point:
         x: int
 

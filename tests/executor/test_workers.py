@@ -72,7 +72,7 @@ def test_bad_options_are_refused_at_once(client):
         ({"gpus_per_task": 1}, "(?i)gpu"),
         ({"max_workers": 0}, "max_workers is 0"),
         ({"retries": 1.5}, "retries is 1.5"),
-        ({"core_per_task": 1}, "did you mean cores_per_task"),
+        ({"cores": 1}, "did you mean cores_per_task"),
         ({"array": 3}, "not an option here"),
         ({"cache": ".."}, "cannot name a cache"),
     ]:
