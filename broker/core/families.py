@@ -25,6 +25,12 @@ class ChunkReport(NamedTuple):
     cpu_seconds: float
 
 
+class News(NamedTuple):
+    has_more: bool  # for a worker that last asked in vain
+    is_in_doubt: bool
+    revoked: list[tuple[int, Ranges]]
+
+
 @dataclass(eq=False)
 class Worker:
     job: Job
@@ -34,6 +40,7 @@ class Worker:
     is_hungry: bool = False  # it last asked in vain
     is_in_doubt: bool = False  # it served an earlier leader, and has not said what it holds
     last_exchange: tuple[int, Chunk | None] = (0, None)
+    last_news: tuple[tuple[bytes, int], News] | None = None  # and the request that it answered
 
 
 @dataclass(eq=False)

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from nestor.broker.core import fan_out
-from nestor.broker.core.families import Chunk, ChunkReport, Family, Worker
+from nestor.broker.core.families import Chunk, ChunkReport, Family, News, Worker
 from nestor.broker.core.state import State
 from nestor.broker.handlers.call import Call
 from nestor.broker.handlers.committing import commit_patiently
@@ -39,17 +39,20 @@ async def exchange(
     return worker.last_exchange[1]
 
 
-async def fan_out_news(call: Call, attempt: int) -> tuple[bool, bool, Any]:
-    """Whether a hungry worker can have work, whether it is in doubt, and what was cancelled."""
+async def fan_out_news(call: Call, attempt: int) -> News:
+    """Wait for news. Asked again after a reconnection, it tells the same."""
     family, worker = _find(call.leader.state, attempt)
+    request = (call.request.client, call.request.id)
+    if worker.last_news and worker.last_news[0] == request:
+        return worker.last_news[1]
 
     def has_more() -> bool:
         return worker.is_hungry and bool(family.lendable())
 
     await call.leader.until(lambda: worker.revoked or has_more() or worker.is_in_doubt)
-    news = (has_more(), worker.is_in_doubt, worker.revoked)
-    worker.is_hungry &= not news[0]
-    worker.revoked = []
+    news = News(has_more(), worker.is_in_doubt, worker.revoked)
+    worker.is_hungry &= not news.has_more
+    worker.revoked, worker.last_news = [], (request, news)
     return news
 
 
