@@ -17,6 +17,8 @@ PLUGIN_KINDS = ("scheduler", "placement", "predictor")
 
 
 class CommandRecord(NamedTuple):
+    """Stored by position as the fact "command", where kvs/purge.py too reads the status."""
+
     argv: tuple[bytes, ...] = ()
     cwd: bytes = b"/"
     run: int = 0  # how often a COMMAND has been started in this instance

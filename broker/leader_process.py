@@ -15,7 +15,7 @@ class LeaderProcess:
     def __init__(self, listener: socket.socket, output: Drain) -> None:
         self._line, theirs = socket.socketpair()
         self._frames = FrameReader()
-        self._output = output
+        self.output = output
         with theirs, output.inlet as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "nestor.broker.leader_main", str(listener.fileno())],
@@ -45,7 +45,3 @@ class LeaderProcess:
         status = self._process.wait()
         self._line.close()
         return status
-
-    def last_output(self) -> str:
-        """Once it has ended: the last line that it printed, with all before that in the log."""
-        return self._output.finish()

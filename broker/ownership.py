@@ -24,7 +24,6 @@ DEPOSED = 71  # the exit status of a leader that has lost its state directory
 class Claim(NamedTuple):
     number: int
     waited_out_lease: bool
-    previous: Owner | None
 
 
 def claim(state_dir: StateDir, owner: Owner) -> Claim:
@@ -43,7 +42,7 @@ def claim(state_dir: StateDir, owner: Owner) -> Claim:
         elif record.owner:
             waited = _wait_out(state_dir, record)
         if records.succeed(state_dir, record, owner):
-            return Claim(record.number + 1, waited, record.owner)
+            return Claim(record.number + 1, waited)
 
 
 def _probe(socket_path: str) -> str:

@@ -120,7 +120,7 @@ class Supervisor:
                 raise NestorError(self._last_word.message)
             status, message, command_may_finish = self._last_word
             self._leader.wait()
-            self._leader.last_output()
+            self._leader.output.finish()
             turn_away_clients(self._listener)
             if command_may_finish:
                 self._await_command()
@@ -253,7 +253,7 @@ class Supervisor:
         )
         if status == ownership.DEPOSED or too_often or (status > 0 and not self._ready):
             message = (
-                f"the leader failed ({self._leader.last_output()}); see {self._state_dir.logs}"
+                f"the leader failed ({self._leader.output.finish()}); see {self._state_dir.logs}"
             )
             if not self._ready:
                 raise NestorError(message)

@@ -216,8 +216,10 @@ async def _apply(
     *,
     from_the_back: bool = False,
 ) -> list[str]:
-    """Jobs are scheduled between the commits. So what keeps them from running works `from_the_back`
-    of the queue, or the jobs that are still to come would start in the place of the first.
+    """Act on the jobs, a commit's worth at a time, and return the ids of those it changed.
+
+    The scheduler runs between the commits. What is to keep jobs from running must therefore go
+    `from_the_back` of the queue, or the later jobs would start in the place of the first.
     """
     leader = call.leader
     starts = range(0, len(chosen.targets), JOBS_A_COMMIT)
