@@ -149,9 +149,10 @@ def _charts(report: Report) -> Iterator[Html]:
     yield gantt_chart(title, bars, int(report.total.get(CORE, 1)), 0, end, longest)
     yield tag("h2", "Utilization")
     pools = [pool for pool, share in report.utilization.items() if share][:_MOST_POOLS]
+    capacities = {pool: timeline.capacity(pool, report.total[pool]) for pool in pools}
     shares = {
         "io, as asked for" if pool == IO else pool: [
-            (start, stop, amount / report.total[pool])
+            (start, stop, amount / capacities[pool])
             for start, stop, amount in timeline.held[pool].spans()
         ]
         for pool in pools

@@ -100,7 +100,7 @@ def _summarize(session: Session) -> Report:
         reruns=sums.reruns,
         wait=timeline.waits.spread(),
         utilization={
-            pool: timeline.pool_seconds[pool] / (amount * timeline.seconds)
+            pool: timeline.pool_seconds[pool] / (timeline.capacity(pool, amount) * timeline.seconds)
             for pool, amount in total.items()
             if amount
         },

@@ -61,6 +61,10 @@ class Timeline:
             label = f"job {job.element(run.position)} {shortened(job.row.name)}, {run.state}"
             self._keep(Bar(label, start, end, cores, wait))
 
+    def capacity(self, pool: str, last_total: float) -> float:
+        """An instance that has shrunk, or was resumed on less, once had at least what was held."""
+        return max(last_total, *self.held[pool].means())
+
     def bars(self) -> list[Bar]:
         while self._blocks:
             job, block = self._blocks.popitem()

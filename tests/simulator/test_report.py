@@ -6,6 +6,7 @@ from html.parser import HTMLParser
 
 import pytest
 
+from nestor.api import start
 from nestor.simulator import read_report, report_page
 from nestor.simulator.page.charts import SlotSums, slot_means
 from nestor.simulator.report import failures, timeline
@@ -125,6 +126,17 @@ def test_what_has_not_ended(client, gate, wait_until):
     assert report.requests == []
     client.stop()
     assert re.search(r"<b>1,000,000</b>pending", report_page(read_report()))
+
+
+def test_an_instance_that_goes_on_with_less_was_never_more_than_full(tmp_path):
+    for cores in 64, 1:
+        with start(cores=cores, state_dir=tmp_path / "state") as client:
+            client.submit(["sleep", "0.3"], cores_per_task=cores).wait()
+    report = read_report(tmp_path / "state")
+    (request,) = report.requests
+    assert report.total["core"] == 1
+    share_of_64 = request.core_seconds / (64 * report.makespan)
+    assert report.utilization["core"] == pytest.approx(share_of_64, rel=0.01)
 
 
 @pytest.mark.parametrize(
