@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from nestor.api import connect
-from nestor.kvs.database import FORMAT_VERSION
+from nestor.kvs.schema import FORMAT_VERSION
 from nestor.simulator import read_report, read_trace, simulate
 from support.public_surface import ask
 
