@@ -5,6 +5,7 @@ from collections.abc import Container, Mapping
 
 from nestor.broker.core import fan_out, grant_recovery, members
 from nestor.broker.core.ending import cancel, kill_parts
+from nestor.broker.core.grants import dismiss
 from nestor.broker.core.model import Attempt, Job, Verdict
 from nestor.broker.core.queueing import refresh
 from nestor.broker.core.reports import on_ended
@@ -90,6 +91,8 @@ def reconcile(state: State, node: str, census: Census) -> None:
             drop_part(state, attempt, node, f"{node} did not get it")
         elif attempt.doomed:
             kill_parts(state, attempt)
+        elif attempt.tenancy and node in attempt.tenancy.dismissed:
+            dismiss(state, attempt, [node])
         elif attempt.run and node in attempt.commanded_nodes:
             state.outbox[node].append(Limit(attempt.id, attempt.run.time_limit))
     member.strays = held - member.attempts.keys() - state.attempts.keys() - state.unsynced

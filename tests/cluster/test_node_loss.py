@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -12,7 +13,7 @@ from nestor.api import connect
 from nestor.protocol.state_dir import parse_uri
 from support.leaks import is_alive
 from support.nodes import Witness, follower
-from support.waiting import wait_until
+from support.waiting import PATIENCE_SECONDS, wait_until
 
 
 @pytest.fixture
@@ -181,3 +182,17 @@ def test_a_child_shrinks_when_a_node_of_its_grant_is_lost(start, gate):
     gate.open()
     status = job.wait()
     assert (status.state, status.attempts, len(witness.starts())) == ("completed", 1, 4)
+
+
+def test_a_node_is_given_back_even_if_the_order_to_leave_it_was_lost(start):
+    client = start(3, lease="10s", fan_out=1)
+    client.drain(relay := first_in_chain(client))
+    with ThreadPoolExecutor() as threads, client.batch(nodes=2, keep_alive=True).child() as child:
+        child.submit(["true"], nodes=2).wait()
+        (broker := follower(relay)).suspend()
+        shrinking = threads.submit(child.shrink, nodes=1)
+        try:
+            wait_until(lambda: "shrunk" in [event.kind for event in client.events()])
+        finally:
+            broker.kill()
+        shrinking.result(PATIENCE_SECONDS)
