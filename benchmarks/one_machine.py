@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -90,20 +91,29 @@ def array_rate() -> float:
     return JOBS / seconds
 
 
-def separate_rate(backlog: int = 0) -> float:
-    """With a backlog, the measured jobs go ahead of that many others that are ready to run."""
+def separate_rate() -> float:
     with warm_instance() as client:
-        if backlog:
-            blocker = client.submit(["sleep", "1000"], cores_per_task=CPUS, priority=2)
-            client.submit_many([[TRUE]] * backlog)
         began = time.perf_counter()
-        jobs = client.submit_many([[TRUE]] * JOBS, priority=1)
-        if backlog:
-            blocker.cancel()
-        statuses = client.wait(*jobs)
+        statuses = client.wait(*client.submit_many([[TRUE]] * JOBS))
         seconds = time.perf_counter() - began
         assert {status.state for status in statuses} == {"completed"}
     return JOBS / seconds
+
+
+def rate_ahead_of(backlog: int) -> float:
+    """From the first submit to the last end, of jobs that go ahead of others that are ready.
+
+    A first job holds the cores until all are queued. Reading the results is left out, since only
+    a backlog keeps the cores busy meanwhile.
+    """
+    with warm_instance() as client:
+        blocker = client.submit(["sleep", "1000"], cores_per_task=CPUS, priority=2)
+        client.submit_many([[TRUE]] * backlog)
+        jobs = client.submit_many([[TRUE]] * JOBS, priority=1)
+        blocker.cancel()
+        statuses = client.wait(*jobs)
+        assert {status.state for status in statuses} == {"completed"}
+    return JOBS / (max(status.ended_at or 0 for status in statuses) - statuses[0].submitted_at)
 
 
 def rates(rounds: int) -> None:
@@ -120,7 +130,8 @@ def peers(rounds: int) -> None:
 
 def backlog(rounds: int) -> None:
     name = f"submit_many, {BACKLOG:,} waiting / none"
-    compare(name, ">= 0.9", lambda: separate_rate(BACKLOG), separate_rate, "jobs/s", rounds)
+    with_backlog, without = partial(rate_ahead_of, BACKLOG), partial(rate_ahead_of, 0)
+    compare(name, ">= 0.9", with_backlog, without, "jobs/s", rounds)
 
 
 def commands(rounds: int) -> None:

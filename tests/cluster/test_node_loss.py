@@ -70,6 +70,7 @@ def test_a_paused_broker_loses_its_task_before_it_reruns_and_then_takes_new_work
     finally:
         broker.resume()
     assert client.submit(["sh", "-c", "echo $NESTOR_NODE"]).wait().nodes == ["node1"]
+    wait_until(lambda: by_node["node1"].status().state != "pending")
     assert by_node["node1"].status().state == "running"  # the stale report did not count
     gate.open()
     status = by_node["node1"].wait()

@@ -31,7 +31,7 @@ def test_a_program_or_directory_that_one_node_lacks_ends_the_job_on_all(nestor):
 
 
 def test_a_killed_follower_takes_the_descendants_of_its_tasks_along(nestor):
-    uri = nestor.start("--emulate", "--nodes", 2, "--cores", 1, "--grace", "0s")
+    uri = nestor.start("--emulate", "--nodes", 2, "--cores", 1, "--grace", "0s", "--lease", "4s")
     script = "(trap '' TERM; exec setsid sleep 1000) & [ $NESTOR_NODE = node1 ] && echo $$ $!; wait"
     with connect(uri) as client:
         job = client.submit(["sh", "-c", script], array=2)

@@ -38,7 +38,7 @@ def outcome_under_caps(action, spare_bytes=SPARE_BYTES):
         try:
             sender.send(action())
         except Exception as error:
-            sender.send(error)
+            sender.send(type(error)(str(error)))  # without a traceback that may be as deep
 
     forking = multiprocessing.get_context("fork")
     receiver, sender = forking.Pipe(duplex=False)
