@@ -1,6 +1,7 @@
 """Results that are kept for the next run of a program."""
 
 import functools
+import os
 import random
 import resource
 import sys
@@ -170,10 +171,18 @@ def test_a_damaged_file_gives_what_is_intact_and_nothing_wrong(tmp_path):
             assert read(tmp_path, keys) == intact
 
 
-def test_the_first_format_is_read_and_a_newer_one_refused(tmp_path):
-    record = bytes.fromhex("6b" * 16 + "0200000000000000" + "4dbc8b21") + b"N."
-    (tmp_path / "1.results").write_bytes(b"nestor results 1\n" + record)
-    assert read(tmp_path, [b"k" * 16]) == [b"N."]
+def test_the_first_format_is_read_and_a_newer_one_refused(client, tmp_path):
+    """Its keys are part of the format: new ones would cost users their results."""
+    records = bytes.fromhex(
+        "bf59a7a7ceb0edde0b6c8450f46da5d21300000000000000ba1640a58005950800000000000000430447"
+        "8efc1a942e809ff3e4542cbc02ed3a3852f1307d581500000000000000b857460a8004950a0000000000"
+        "0000473fe0973a1a2953992e"
+    )
+    (tmp_path / "1.results").write_bytes(b"nestor results 1\n" + records)
+    with Executor(client, cache=tmp_path) as pool:
+        assert pool.submit(os.urandom, 4).result() == b"G\x8e\xfc\x1a"
+        assert pool.submit(random.random).result() == 0.5184603224721399
+    assert client.status(all=True) == []
     (tmp_path / "2.results").write_bytes(b"nestor results 2\n")
     with pytest.raises(StorageError, match="newer Nestor"):
         Cache(tmp_path)
