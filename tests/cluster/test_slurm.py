@@ -96,7 +96,7 @@ def test_the_same_script_finishes_on_two_hosts_what_a_cancelled_job_left(cluster
     )
     cluster("""
     job=$(sbatch --parsable -N3 -n6 job.sh)
-    await 'has_lines starts 16'
+    await 'has_lines starts 16 && nestor --uri state status --json | grep "completed.: 10" >&2'
     scancel $job
     await '[ -z "$(squeue -h)" ]'
     nestor --uri state status --json >between

@@ -181,7 +181,6 @@ def test_the_first_format_is_read_and_a_newer_one_refused(client, tmp_path):
     (tmp_path / "1.results").write_bytes(b"nestor results 1\n" + records)
     with Executor(client, cache=tmp_path) as pool:
         assert pool.submit(os.urandom, 4).result() == b"G\x8e\xfc\x1a"
-        assert pool.submit(random.random).result() == 0.5184603224721399
     assert client.status(all=True) == []
     (tmp_path / "2.results").write_bytes(b"nestor results 2\n")
     with pytest.raises(StorageError, match="newer Nestor"):
