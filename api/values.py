@@ -204,7 +204,7 @@ def to_dependencies(text: str, locate: Locate | None = None) -> list[Dependency]
 
 
 def _split_outside_brackets(text: str, separator: str) -> list[str]:
-    return re.findall(rf"((?:\[[^\[\]]*+\]|[^{separator}])*+){separator}", text + separator)
+    return re.findall(rf"((?>\[[^\[\]]*+\]|[^{separator}])*+){separator}", text + separator)
 
 
 def to_plugin(spec: str) -> str:

@@ -8,7 +8,7 @@ from nestor.protocol.errors import RefusedError
 from nestor.protocol.input_files import FilePath
 
 _HEAD_BYTES = 256 * 2**10
-_QUOTED_OR_COMMENT = r"""("(?:\\.|[^"\\])*+"|'[^']*+'|\\.)|\s#.*"""
+_QUOTED_OR_COMMENT = r"""("(?>\\.|[^"\\])*+"|'[^']*+'|\\.)|\s#.*"""
 
 
 def script_options(path: FilePath) -> list[str]:

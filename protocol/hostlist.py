@@ -51,7 +51,8 @@ def match_hosts(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
 
 
 def _parse(text: str) -> tuple[list[tuple[list[str], list[_Bracket]]], int]:
-    entry_pattern = r"(?:[^\[\],\s]|\[[^\[\]]*\])++"
+    # Before Python 3.11.5, a possessive repeat keeps half a match of a group that is not atomic.
+    entry_pattern = r"(?>[^\[\],\s]|\[[^\[\]]*\])++"
     if stray := re.search(r"[\[\]]", re.sub(entry_pattern, "", text)):
         raise _refusal(text, f"a {stray[0]!r} has no partner")
     entries = []

@@ -11,7 +11,7 @@ from nestor.protocol.input_files import FilePath, read_text
 
 TOO_LONG = "holds a number of over 100 digits; correct it"
 _TOO_DEEP = f"nests deeper than {limits.DOCUMENT_DEPTH} levels; flatten it"
-_KEY_PART = r"""\.[ \t]*+(?:[\w-]++|"(?:\\.|[^"\\\n])*+"|'[^'\n]*+')[ \t]*+"""
+_KEY_PART = r"""\.[ \t]*+(?:[\w-]++|"(?>\\.|[^"\\\n])*+"|'[^'\n]*+')[ \t]*+"""
 
 
 def read_toml(path: FilePath, parse_float: Callable[[str], Any] = float) -> dict[str, Any]:

@@ -66,7 +66,7 @@ def _records(text: str) -> list[tuple[int, list[bytes]]]:
     """The records that are not blank, each with the line that it starts in."""
     hint = re.match(r"sep=([^\r\n\"])(?=[\r\n])", text)  # Excel's way to name the delimiter
     text = text[hint.end() :] if hint else text
-    header = re.match(r'(?:"[^"]*"|[^"\r\n])*+', text.lstrip(" \r\n" + _DELIMITERS))
+    header = re.match(r'(?>"[^"]*"|[^"\r\n])*+', text.lstrip(" \r\n" + _DELIMITERS))
     unquoted = re.sub(r'"[^"]*"', "x", header[0]) if header else ""
     delimiter = hint[1] if hint else next((d for d in _DELIMITERS if d in unquoted), ",")
     reader = csv.reader(

@@ -42,6 +42,12 @@ def test_huge_or_backward_lists_are_refused(text):
         expand(text)
 
 
+@pytest.mark.parametrize("text", ["n[", "n[1,3", "n[[1,3]", "n]", "a[1]b[2"])
+def test_a_bracket_needs_its_partner(text):
+    with pytest.raises(RefusedError, match="has no partner"):
+        expand(text)
+
+
 def test_any_names_survive_compression():
     rng = random.Random(1)
     for _ in range(1000):
