@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
+from nestor.api.dialing import has_stopped
 from nestor.api.executor.backlog import Backlog, Worker
 from nestor.api.executor.cache import Cache
 from nestor.api.executor.calls import Call, Input, OpenCalls, RemoteTraceback
@@ -25,7 +26,7 @@ from nestor.api.executor.pickling import check_size, dump_for_worker
 from nestor.api.options import Command
 from nestor.api.session import Session
 from nestor.api.waiters import Mailbox
-from nestor.protocol.errors import NestorError
+from nestor.protocol.errors import NestorError, NoInstanceError
 from nestor.protocol.state_dir import write_private
 
 _INPUTS = "the results among the arguments"
@@ -86,7 +87,9 @@ class Engine:
             on_open()
             await self._work()
         except ExceptionGroup as group:
-            raise _first(group) from None
+            # Whether the stop cut a request off or came between two makes no odds to a call.
+            is_over = isinstance(error := _first(group), NoInstanceError)
+            raise (has_stopped(state_dir) if is_over else error) from None
         finally:
             self._port.close()
             with suppress(OSError):
