@@ -36,6 +36,6 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 	@touch $@
 
 $(VENV)/.installed-dev: pyproject.toml $(SNAKEMAKE_PLUGIN)/pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]' \
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable '.[dev]' \
 		--editable $(SNAKEMAKE_PLUGIN)
 	@touch $@ $(VENV)/.installed

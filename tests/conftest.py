@@ -7,6 +7,7 @@ import uuid
 
 import pytest
 
+from nestor.api import connect
 from nestor.protocol.environment import is_step_variable
 
 pytest.register_assert_rewrite("support")
@@ -50,8 +51,6 @@ def nestor(tmp_path):
 @pytest.fixture
 def client(nestor, monkeypatch):
     """A client of a new instance of four cores. The `nestor` fixture finds the same instance."""
-    from nestor.api import connect
-
     monkeypatch.chdir(nestor.cwd)
     client = connect(nestor.start("--cores", 4, "--grace", "1s"))
     yield client

@@ -3,7 +3,9 @@
 import json
 import os
 import subprocess
+from contextlib import closing, suppress
 
+from nestor.api import NestorError, connect
 from support.waiting import PATIENCE_SECONDS, wait_until
 
 
@@ -81,10 +83,18 @@ class Nestor:
         for process in self._spawned:
             process.terminate()
         for uri in set(self._uris):
-            self("--uri", uri, "stop", status=None)
+            self._stop(uri)
         for process in self._spawned:
             with process:
                 process.wait(PATIENCE_SECONDS)
+
+    def _stop(self, uri):
+        if self._wrapper:
+            self("--uri", uri, "stop", status=None)
+            return
+        # Hundreds of tests end so, and a command for each would add up.
+        with suppress(NestorError), closing(connect(uri)) as client:
+            client.stop()
 
     def _argv(self, words):
         argv = [*self._wrapper, "nestor", *words]
