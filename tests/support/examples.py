@@ -10,6 +10,8 @@ import subprocess
 from dataclasses import dataclass, replace
 
 _HOST_IN_PAGES = "laptop"
+# A reader types more slowly than jobs start.
+_ONCE_STARTED = "while [[ $(nestor status --json) == *'about to start'* ]]; do sleep 0.1; done"
 _WHAT_VARIES = {
     r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)?": "<time>",
     r"\b(\d+(\.\d+)?(ms|s|m|h))+\b": "<duration>",
@@ -74,6 +76,8 @@ def _commands(block):
         command = line.removeprefix(prompt)
         while not _is_complete(command) and (following := next(lines, None)):
             command += f"\n{following[1]}"
+        if prompt and command.startswith("nestor status"):
+            steps.append(Step(number, _ONCE_STARTED))
         status = re.search(r"# .*exits with (\d+)", command)
         steps.append(Step(number, command, int(status[1]) if status else 0, "" if prompt else None))
     return steps
