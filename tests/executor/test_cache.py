@@ -6,6 +6,7 @@ import random
 import resource
 import sys
 import threading
+import time
 import types
 from concurrent.futures import Future
 
@@ -172,15 +173,19 @@ def test_a_damaged_file_gives_what_is_intact_and_nothing_wrong(tmp_path):
 
 
 def test_the_first_format_is_read_and_a_newer_one_refused(client, tmp_path):
-    """Its keys are part of the format: new ones would cost users their results."""
+    """Its keys are part of the format: new ones would cost users their results.
+
+    The calls are of built-ins, whose keys hold no bytecode and so suit every version of Python.
+    """
     records = bytes.fromhex(
         "bf59a7a7ceb0edde0b6c8450f46da5d21300000000000000ba1640a58005950800000000000000430447"
-        "8efc1a942e809ff3e4542cbc02ed3a3852f1307d581500000000000000b857460a8004950a0000000000"
-        "0000473fe0973a1a2953992e"
+        "8efc1a942eb94aca81dd5d95aab9179efb03526b50150000000000000008c3579d8004950a0000000000"
+        "00004741dacba466b620cf2e"
     )
     (tmp_path / "1.results").write_bytes(b"nestor results 1\n" + records)
     with Executor(client, cache=tmp_path) as pool:
         assert pool.submit(os.urandom, 4).result() == b"G\x8e\xfc\x1a"
+        assert pool.submit(time.time).result() == 1798214042.8457525
     assert client.status(all=True) == []
     (tmp_path / "2.results").write_bytes(b"nestor results 2\n")
     with pytest.raises(StorageError, match="newer Nestor"):

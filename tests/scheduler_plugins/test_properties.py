@@ -13,7 +13,7 @@ from nestor.scheduler_plugins.dispatcher import Preempt
 from nestor.scheduler_plugins.registry import BUILT_IN
 from support.scheduling import Bench, node
 
-SEEDS = int(os.environ.get("NESTOR_TEST_SEEDS", 4))
+SEEDS = int(os.environ.get("NESTOR_TEST_SEEDS", 6))
 PLUGINS = [(kind, name) for kind, names in BUILT_IN.items() for name in names]
 
 
