@@ -18,6 +18,7 @@ from nestor.protocol.errors import (
     StoppedError,
     StorageError,
 )
+from nestor.protocol.notices import NestorWarning
 
 if TYPE_CHECKING:
     from nestor.api.executor.calls import WorkerError
@@ -48,6 +49,7 @@ __all__ = [
     "JobStatus",
     "MissingKeyError",
     "NestorError",
+    "NestorWarning",
     "NoInstanceError",
     "Output",
     "PartlySubmittedError",

@@ -40,8 +40,9 @@ class _Chain:
 
 
 async def read_logs(
-    session: Session, job: str, follow: bool, attempt: int | None
+    session: Session, job: str, follow: bool, attempt: int | None, last_bytes: int | None = None
 ) -> AsyncIterator[Output]:
+    """With `last_bytes`, all but so much of each stream may be left out."""
     session, prefix, local = await session.locate(job)
     if attempt is not None and attempt < 1:
         raise RefusedError(f"there is no attempt {attempt}; attempts count from 1")

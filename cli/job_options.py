@@ -135,17 +135,9 @@ def job_request(options: dict[str, Any], *, needs_command: bool = True) -> dict[
     """The keywords for `Client.submit`: those of the jobspec, if any, under those given."""
     request = given(options)
     if path := request.pop("jobspec", None):
-        request = _over_jobspec(path, request)
+        from nestor.cli.jobspec_option import over_jobspec
+
+        request = over_jobspec(path, request)
     if needs_command and "command" not in request:
         raise click.UsageError("missing COMMAND, the program to run and its arguments")
     return request
-
-
-def _over_jobspec(path: str, request: dict[str, Any]) -> dict[str, Any]:
-    from nestor.protocol.jobspec import read_jobspec
-
-    jobspec: dict[str, Any] = read_jobspec(path)
-    if "env" in jobspec:
-        jobspec["env"] = [f"{name}={value}" for name, value in jobspec["env"].items()]
-    added = {"env", "dependency", "requires"} & jobspec.keys() & request.keys()
-    return jobspec | request | {name: jobspec[name] + request[name] for name in added}

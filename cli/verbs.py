@@ -9,6 +9,7 @@ import io
 import os
 import signal
 import sys
+import warnings
 from typing import Any, NoReturn
 
 import click
@@ -17,6 +18,7 @@ from nestor import __version__
 from nestor.cli.display import say
 from nestor.cli.verb import target_options
 from nestor.protocol.errors import NestorError, RefusedError, StoppedError
+from nestor.protocol.notices import NestorWarning
 from nestor.protocol.states import WORK_LEFT
 
 REFUSED = 2
@@ -89,6 +91,8 @@ def nestor(context: click.Context) -> None:
 
 def run_verb() -> int:
     _fill_closed_streams()
+    warnings.simplefilter("default", NestorWarning)  # each once, whatever PYTHONWARNINGS says
+    warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
