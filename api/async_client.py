@@ -20,7 +20,7 @@ from nestor.api.options import (
 )
 from nestor.api.records import Event, JobStatus, Output, Purged, Stream
 from nestor.api.session import Session
-from nestor.api.specs import read_changes, read_instance_options
+from nestor.api.spec_fields import read_changes, read_instance_options
 from nestor.api.values import to_list, to_seconds, to_signal
 from nestor.api.waiters import LoopWaiter, Waiter
 from nestor.protocol.errors import NoInstanceError, RefusedError
@@ -106,7 +106,7 @@ class AsyncClient:
         from nestor.api.workflow_submitting import submit_workflow
 
         accepted = await submit_workflow(self._session, workflow, options)
-        return {name: AsyncJob(self, str(job), old) for name, (job, old) in accepted.items()}
+        return {name: AsyncJob(self, str(job), old) for name, (job, old, _) in accepted.items()}
 
     async def run(self, command: Command, **options: Unpack[JobOptions]) -> "AsyncJob":
         """Submit a job that reads what `write` sends, and is cancelled if this client goes."""
@@ -129,7 +129,7 @@ class AsyncClient:
         self, entries: Iterable[submitting.Entry], options: Mapping[str, Any], **role: Any
     ) -> "list[AsyncJob]":
         accepted = await submitting.submit(self._session, entries, options, **role)
-        return [AsyncJob(self, str(job), existed) for job, existed in accepted]
+        return [AsyncJob(self, str(job), existed) for job, existed, _ in accepted]
 
     # Looking and waiting
 
@@ -300,7 +300,7 @@ class AsyncClient:
         affected = []
         for session, prefix, ids in await self._targets(jobs, bool(all or state or name)):
             for by_state in filters:
-                found = await session.call(operation, jobs=ids, name=name, **by_state, **arguments)
+                found = await session.ask(operation, jobs=ids, name=name, **by_state, **arguments)
                 affected += [f"{prefix}{job}" for job in found]
         return list(dict.fromkeys(affected))
 
@@ -398,7 +398,7 @@ async def connect_with(waiter: Waiter, uri: Uri | None, path: str | None) -> Asy
         finally:
             session.close()
         session = session if target is session else Session(waiter, target.state_dir)
-    await session.connect()
+    session.was_named_ended = not await session.connect() and uri is not None
     return AsyncClient(session)
 
 

@@ -5,6 +5,7 @@ import socket
 
 from nestor.protocol.errors import NoInstanceError, StoppedError, StorageError
 from nestor.protocol.owner import Record, is_local, read_record
+from nestor.protocol.resuming import resume_advice
 from nestor.protocol.state_dir import StateDir, parse_uri
 
 ENDED_SUFFIX = ".ended"  # of a file beside the socket, once no leader will answer there
@@ -23,15 +24,12 @@ def read_owner(state_dir: StateDir) -> Record:
 
 def has_ended(state_dir: StateDir) -> NoInstanceError:
     """The answer to a request that only a live instance can serve."""
-    return NoInstanceError(
-        f"the instance has ended; `nestor resume {state_dir.path}` continues it, "
-        "and `nestor start` starts another"
-    )
+    return NoInstanceError(f"the instance has ended; {resume_advice(state_dir)}")
 
 
 def has_stopped(state_dir: StateDir) -> StoppedError:
     """The answer to a request that was still open when the instance ended."""
-    return StoppedError(f"the instance has stopped; `nestor resume {state_dir.path}` continues it")
+    return StoppedError(f"the instance has stopped; {resume_advice(state_dir)}")
 
 
 class Dialer:

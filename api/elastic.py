@@ -8,7 +8,7 @@ from nestor.api import values
 from nestor.api.finding import enclosing_job
 from nestor.api.options import JobRef, ShapeOptions, given, id_of
 from nestor.api.session import Session
-from nestor.api.specs import read_changes, to_shape
+from nestor.api.spec_fields import read_changes, to_shape
 from nestor.api.waiters import blocking
 from nestor.protocol.errors import NestorError, RefusedError
 from nestor.protocol.input_files import naming

@@ -1,46 +1,42 @@
 """Answers in place of the leader of an instance that has ended, from its state directory."""
 
-import os
-import shutil
-import socket
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
-from functools import partial
+from contextlib import closing, contextmanager
 from typing import Any
 
-from nestor.api.dialing import Dialer, has_ended, read_owner
-from nestor.api.waiters import finish
+from nestor.api.dialing import has_ended, read_owner
 from nestor.kvs import glance, history, keyspace, runs
 from nestor.kvs.database import (
     get_fact,
     is_blank,
     open_for_reading,
-    open_for_writing,
     storage_error,
 )
 from nestor.kvs.recorded_jobs import Record
 from nestor.kvs.segments import read_pages
-from nestor.protocol import owner
-from nestor.protocol.errors import NoInstanceError, RefusedError, StoppedError
+from nestor.protocol.errors import NoInstanceError, StoppedError
 from nestor.protocol.ids import parse_id
-from nestor.protocol.state_dir import StateDir, make_runtime_dir
+from nestor.protocol.resuming import resume_advice
+from nestor.protocol.state_dir import StateDir
 from nestor.protocol.states import ACTIVE, PENDING, RUNNING, STATES
 
 _QUERIES = history.QUERIES | keyspace.QUERIES | runs.QUERIES
-_CLAIM_SECONDS = 60.0
-_WAITING = "the instance has ended; `nestor resume` continues it"
+_CHANGES = ("submit", "cancel", "hold", "release", "update", "retry", "purge")
 
 
 def answer(state_dir: StateDir, operation: str, arguments: dict[str, Any]) -> Any:
     try:
-        if operation == "retry":
-            return _retry(state_dir, **arguments)
-        if operation == "purge":
-            return _purge(state_dir, **arguments)
+        if operation in _CHANGES:
+            from nestor.api.ended_changes import CHANGES
+
+            with _reading(state_dir):
+                pass  # or one that never ran would be given a database
+            return CHANGES[operation](state_dir, **arguments)
         if operation == "read_output":
-            return read_pages(state_dir.output, [cursor[1:] for cursor in arguments["cursors"]])
+            cursors = [cursor[1:] for cursor in arguments["cursors"]]
+            return read_pages(state_dir.output, cursors, arguments.get("last_bytes"))
         if operation not in _READERS and operation not in _QUERIES:
             raise has_ended(state_dir)
         with _reading(state_dir) as database:
@@ -64,20 +60,22 @@ def _reading(state_dir: StateDir) -> Iterator[sqlite3.Connection]:
 def _listing(query: Callable[..., Any]) -> Callable[..., Any]:
     """What was running when the leader died will run again, and so is pending."""
 
-    def read(_: StateDir, database: sqlite3.Connection, **arguments: Any) -> Any:
+    def read(state_dir: StateDir, database: sqlite3.Connection, **arguments: Any) -> Any:
         states = [state for state in arguments.pop("states", STATES) if state != RUNNING]
         page = query(database, states=[*states, *[RUNNING] * (PENDING in states)], **arguments)
-        for record in page["jobs"]:
-            _show_waiting(record)
+        _show_waiting(state_dir, page["jobs"])
         return page
 
     return read
 
 
-def _show_waiting(record: Record) -> None:
-    if record["state"] in ACTIVE:
+def _show_waiting(state_dir: StateDir, records: Sequence[Record]) -> None:
+    waiting = f"the instance has ended; {resume_advice(state_dir, with_path=False)}"
+    for record in records:
+        if record["state"] not in ACTIVE:
+            continue
         cut_off = "interrupted: " if record["state"] == RUNNING else ""
-        record |= {"state": PENDING, "reason": cut_off + _WAITING}
+        record |= {"state": PENDING, "reason": cut_off + waiting}
         if counts := record.get("counts"):
             counts |= _none_running(counts)
         else:
@@ -110,9 +108,7 @@ def _wait(
     else:
         unfinished = any(parse_id(job).job in active and _is_active(database, job) for job in jobs)
     if unfinished:
-        raise StoppedError(
-            f"the instance stopped with work left; `nestor resume {state_dir.path}` finishes it"
-        )
+        raise StoppedError(f"the instance stopped with work left; {resume_advice(state_dir)}")
     return True
 
 
@@ -150,8 +146,8 @@ def _resources(state_dir: StateDir, database: sqlite3.Connection, format: str | 
 
 def _glance(state_dir: StateDir, database: sqlite3.Connection, limit: int) -> Any:
     seen = glance.glance(database, limit)
-    for record in (queue := seen["running"] + seen["queue"]):
-        _show_waiting(record)
+    _show_waiting(state_dir, queue := seen["running"] + seen["queue"])
+    for record in queue:
         record["nodes"] = None
     return seen | {
         "at": time.time(),
@@ -183,67 +179,3 @@ _READERS: dict[str, Callable[..., Any]] = {
     "glance": _glance,
     "plugins": _plugins,
 }
-
-
-def _retry(
-    state_dir: StateDir,
-    jobs: Sequence[str] | None,
-    states: Sequence[str],
-    name: str | None,
-    changes: dict[str, Any],
-) -> list[str]:
-    from nestor.kvs.retry import retry
-
-    with _owning(state_dir), closing(open_for_writing(state_dir.database)) as database:
-        database.execute("BEGIN")
-        retried = retry(database, time.time(), jobs, states, name, changes)
-        database.execute("COMMIT")
-    return list(retried.ids)
-
-
-def _purge(state_dir: StateDir, **request: Any) -> tuple[list[str], int]:
-    from nestor.api.purging import DirectAccess, Purge
-
-    with _reading(state_dir):
-        pass  # or one that never ran would be given a database
-    with (
-        _owning(state_dir, keeps_age=True) as renew,
-        closing(open_for_writing(state_dir.database)) as database,
-    ):
-        purge = Purge(state_dir, DirectAccess(database, renew), time.time(), live=False)
-        return finish(purge.run(**request))
-
-
-@contextmanager
-def _owning(state_dir: StateDir, *, keeps_age: bool = False) -> Iterator[Callable[[], bool]]:
-    """Keep leaders out, and give the means to renew that.
-
-    An owner counts as alive only while its socket takes connections. Its record also says
-    which instance is the newest, and so the one that a bare `nestor resume` means.
-    """
-    runtime_dir = make_runtime_dir()
-    try:
-        with socket.socket(socket.AF_UNIX) as listener:
-            listener.bind(path := str(runtime_dir / "socket"))
-            listener.listen()
-            previous = read_owner(state_dir)
-            claim = owner.Owner(socket.gethostname(), os.getpid(), path, _CLAIM_SECONDS)
-            if not (_is_vacant(state_dir, previous) and owner.succeed(state_dir, previous, claim)):
-                raise RefusedError("the instance has a leader after all; try again where it runs")
-            try:
-                yield partial(owner.renew, state_dir, previous.number + 1)
-            finally:
-                owner.give_up(state_dir, previous.number + 1)
-                if keeps_age:
-                    with suppress(FileNotFoundError):  # a leader has taken over
-                        record = owner.record_path(state_dir, previous.number + 1)
-                        os.utime(record, ns=(previous.renewed_ns, previous.renewed_ns))
-    finally:
-        shutil.rmtree(runtime_dir)
-
-
-def _is_vacant(state_dir: StateDir, record: owner.Record) -> bool:
-    holder = record.owner
-    if holder and owner.is_local(holder) and not os.path.exists(holder.socket_path):
-        time.sleep(holder.expiry_seconds)  # it may be alive in a container with its own /tmp
-    return not Dialer(state_dir).is_live() and read_owner(state_dir) == record

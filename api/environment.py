@@ -8,6 +8,7 @@ from typing import Any
 from nestor.api.values import to_list, to_word
 from nestor.protocol.environment import is_step_variable
 from nestor.protocol.errors import RefusedError
+from nestor.protocol.process_state import CHOSEN_THREADS
 
 Variables = dict[bytes, bytes]
 
@@ -21,11 +22,13 @@ _MPIRUN_SUFFIXES = (
 def inherited() -> Variables:
     """This process's variables, less those that describe the job or step that it runs in."""
     in_job = b"NESTOR_RSH_TARGET" in os.environb
+    chosen = os.environb.get(CHOSEN_THREADS, b"").split()
     return {
         name: value
         for name, value in os.environb.items()
         if not (_is_ours(name) or is_step_variable(name) or _names_gpus(name))
         and not (in_job and _is_mpirun_setting(name))
+        and not (chosen and name + b"=" + value in chosen)
     }
 
 

@@ -29,7 +29,8 @@ def _find_nearby() -> StateDir:
     known = [state_dir for state_dir, record in records.items() if record.number]
     if not known:
         raise NoInstanceError(
-            "no instance is running here; start one with `nestor start`, or name one with --uri"
+            "no instance is running here; name one with --uri, or start one with `nestor start` "
+            "(on a cluster, inside an allocation)"
         )
     owned = [state_dir for state_dir in known if records[state_dir].owner]
     if len(known) > 1:

@@ -2,12 +2,16 @@
 
 import os
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby, takewhile
 from typing import NamedTuple
 
+from nestor.api.log_files import LogFile
 from nestor.api.records import Output, Stream
 from nestor.api.session import Session
+from nestor.kvs.output_files import FILE_NOTES, Opened
+from nestor.kvs.segments import FILE_NOTE, PAGE_BYTES
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.ids import parse_id
 from nestor.protocol.states import ACTIVE, RUNNING
@@ -31,12 +35,15 @@ class _Element(NamedTuple):
 class _Chain:
     session: Session
     job: str
+    element: _Element  # as `session` knows it
+    attempt: int
     node: str
     segment: str
     offset: int
     size_bytes: int | None
     consumed: bool = False
     read_bytes: int = 0
+    files: dict[int, LogFile] = field(default_factory=dict)  # that the tasks wrote, by stream
 
 
 async def read_logs(
@@ -47,16 +54,19 @@ async def read_logs(
     if attempt is not None and attempt < 1:
         raise RefusedError(f"there is no attempt {attempt}; attempts count from 1")
     start, found = 0, False
+    last_bytes = None if follow or (last_bytes or 0) > PAGE_BYTES else last_bytes
     while start is not None:
         page = await session.ask(
             "outputs", job=local, attempt=attempt, start=start, skip=not follow
         )
-        if page["file"] and start == 0:
-            yield _notice(job, f"the output of job {job} goes to {os.fsdecode(page['file'])}")
         elements = [_Element._make(row) for row in page["elements"]]
+        has_no_trace = not any(element.parts or element.runner for element in elements)
+        if page["file"] and start == 0 and has_no_trace and not follow:
+            yield _notice(job, f"the output of job {job} goes to {os.fsdecode(page['file'])}")
         found = found or any(element.attempt_state or element.runner for element in elements)
         ready = list(takewhile(lambda e: not follow or e.state not in ACTIVE, elements))
-        async for output in _drain(await _find_chains(session, prefix, ready, attempt)):
+        chains = await _find_chains(session, prefix, ready, attempt)
+        async for output in _drain(chains, last_bytes):
             yield output
         start = page["next"]
         if len(ready) < len(elements):
@@ -77,7 +87,10 @@ async def _find_chains(
     chains = []
     for element in elements:
         holder, theirs = found[_index(element)]
-        chains += [_Chain(holder, prefix + element.id, *part) for part in theirs.parts]
+        number = attempt or theirs.attempts
+        chains += [
+            _Chain(holder, prefix + element.id, theirs, number, *part) for part in theirs.parts
+        ]
     return chains
 
 
@@ -109,6 +122,7 @@ async def _follow(
         page = await session.ask("outputs", job=element.id, attempt=number)
         element = _Element._make(page["elements"][0])
         for chain in await _find_chains(session, prefix, [element], only):
+            chain.attempt = chain.attempt if element.runner else number
             chains.setdefault(chain.node, chain).size_bytes = chain.size_bytes
         async for output in _drain(list(chains.values())):
             seconds = _QUICKEST_POLL_SECONDS
@@ -125,26 +139,64 @@ async def _follow(
             seconds = min(2 * seconds, _SLOWEST_POLL_SECONDS)
 
 
-async def _drain(chains: list[_Chain]) -> AsyncIterator[Output]:
+async def _drain(chains: list[_Chain], last_bytes: int | None = None) -> AsyncIterator[Output]:
     """All that the chains hold by now, one after the other."""
     while chains:
         session, run = next(groupby(chains, lambda chain: chain.session))
         batch = list(run)
         cursors = [(chain.node, chain.segment, chain.offset, chain.consumed) for chain in batch]
-        pages = await session.ask("read_output", cursors=cursors)
+        pages = await session.ask("read_output", cursors=cursors, last_bytes=last_bytes)
         done = 0
         for chain, (chunks, offset, consumed, more) in zip(batch, pages, strict=True):
             chain.offset, chain.consumed = offset, consumed
             for rank, stream, data in chunks:
                 chain.read_bytes += len(data)
-                yield Output(chain.job, rank, _STREAMS[stream], data)
+                if stream == FILE_NOTE:
+                    _take_notes(chain, data)
+                else:
+                    yield Output(chain.job, rank, _STREAMS[stream], data)
             if more:
                 break
             done += 1
-            if (lost := (chain.size_bytes or 0) - chain.read_bytes) > 0:
+            async for output in _read_files(chain, last_bytes):
+                yield output
+            if last_bytes is None and (lost := (chain.size_bytes or 0) - chain.read_bytes) > 0:
                 message = f"the last {lost:,} bytes that job {chain.job} wrote on {chain.node}"
                 yield _notice(chain.job, f"output is cut: {message} were not saved")
         chains = chains[done:]
+
+
+def _take_notes(chain: _Chain, packed: bytes) -> None:
+    for note in FILE_NOTES.unpack(packed):
+        if isinstance(note, Opened):
+            chain.files[note.stream] = LogFile(note.path)
+        else:
+            chain.files[note.stream].closed = note
+
+
+async def _read_files(chain: _Chain, last_bytes: int | None) -> AsyncIterator[Output]:
+    for stream, file in chain.files.items():
+        later = partial(_end_saved_later, chain)
+        async for piece in file.read(chain.session.waiter, last_bytes, later):
+            if isinstance(piece, str):
+                yield _notice(chain.job, f"job {chain.job}: {piece}")
+            elif piece:
+                yield Output(chain.job, 0, _STREAMS[stream], piece)
+
+
+async def _end_saved_later(chain: _Chain, path: bytes) -> bytes | None:
+    """What the next attempt that opened a file found at its end; None if none has opened it."""
+    for number in range(chain.attempt + 1, chain.element.attempts + 1):
+        page = await chain.session.ask("outputs", job=chain.element.id, attempt=number)
+        for node, segment, offset, _ in _Element._make(page["elements"][0]).parts:
+            (first, *_), *_ = await chain.session.ask(
+                "read_output", cursors=[(node, segment, offset, False)], last_bytes=1
+            )
+            notes = [FILE_NOTES.unpack(data)[0] for _, stream, data in first if stream == FILE_NOTE]
+            for note in notes:
+                if isinstance(note, Opened) and note.path == path:
+                    return note.earlier_end
+    return None
 
 
 def _notice(job: str, message: str) -> Output:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict
 
 from nestor.protocol.errors import RefusedError
 
@@ -28,12 +28,12 @@ Amounts = Mapping[str, Amount] | Sequence[str]
 
 
 class ShapeOptions(TypedDict, total=False):
-    nodes: int | None
-    tasks: int | None
-    tasks_per_node: int | None
-    cores_per_task: int | None
-    gpus_per_task: float | None
-    gpus_per_node: int | None
+    nodes: int | str | None
+    tasks: int | str | None
+    tasks_per_node: int | str | None
+    cores_per_task: int | str | None
+    gpus_per_task: float | str | None
+    gpus_per_node: int | str | None
     mem: Amount | None
     mem_per_task: Amount | None
     io: Amount | Amounts | None
@@ -46,7 +46,7 @@ class Changes(ShapeOptions, total=False):
     """What `update` and `retry` can change."""
 
     time_limit: "float | str | timedelta | None"
-    priority: int | None
+    priority: int | str | None
     max_running: int | None
     retries: int | None
     deadline: "float | str | datetime | None"
@@ -57,6 +57,7 @@ class JobOptions(Changes, total=False):
     array: str | range | int | None
     each_line: FilePath | None
     each_row: FilePath | None
+    each_command: FilePath | None
     items: Iterable[Word] | Iterable[Mapping[str, Word]] | None
     max_failures: int | None
     fan_out: str | int | Sequence[int] | None
@@ -72,6 +73,7 @@ class JobOptions(Changes, total=False):
     input: FilePath | None
     output: FilePath | None
     error: FilePath | None
+    open_mode: Literal["truncate", "append"] | None
     capture_script: bool | None
 
 

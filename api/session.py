@@ -28,6 +28,7 @@ class Session:
         self.state_dir = state_dir
         self.uri = state_dir.uri(hint)
         self.is_command = is_command_of(state_dir)
+        self.was_named_ended = False  # the user chose it, and it had ended by then
         self._dialer = Dialer(state_dir, hint)
         self._dialing = threading.Lock()
         self._connection: Connection | None = None

@@ -1,184 +1,228 @@
 """From a job's options to its spec. The leader checks the values; this only reads their forms."""
 
+import codecs
 import os
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from nestor.api import values
+from nestor.api import paths, values
+from nestor.api.array_options import Array, read_array
+from nestor.api.command_text import Script, ScriptFinder, mpirun_ranks
 from nestor.api.connection import pack_checked
 from nestor.api.environment import apply_rules, inherited
-from nestor.api.options import Changes, InstanceOptions, given, id_of
-from nestor.protocol import limits
+from nestor.api.options import id_of
+from nestor.api.spec_fields import (
+    Options,
+    read_fields,
+    read_instance_options,
+    split_row_options,
+    to_variant,
+)
+from nestor.protocol import limits, process_state
 from nestor.protocol.arrays import pack_items
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.input_files import naming, read_bytes
-from nestor.protocol.shape import Shape
+from nestor.protocol.notices import warn
+from nestor.protocol.placeholders import fields, formatted
+from nestor.protocol.process_state import UNKNOWN_RANKS, ProcessState
 from nestor.protocol.spec import ChildSpec, Dependency, JobSpec, digest, to_fields
 from nestor.protocol.state_dir import StateDir, parse_uri
 
-Options = Mapping[str, Any]
-Fields = dict[str, tuple[str, Callable[[Any], Any]]]  # by option: its field, and how it is read
+RUN_A_LINE = [b"bash", b"-c", b"--", b"{item}"]  # the command of `each_command`
+_MOST_WARNINGS = 20  # of one submission
 
 
-def _count(value: Any) -> int:
-    if not hasattr(value, "__index__") or abs(value) >= 2**63:
-        raise RefusedError(f"{value!r:.60} is not a count; give a whole number")
-    return int(value)
+class _Traits(NamedTuple):
+    """All that a spec takes from its command."""
+
+    captured: bytes | None
+    mpirun_ranks: int
+    reads_index: bool
 
 
-_SHAPE_FIELDS: Fields = {
-    "nodes": ("nodes", _count),
-    "tasks": ("tasks", _count),
-    "tasks_per_node": ("tasks_per_node", _count),
-    "cores_per_task": ("cores_per_task", _count),
-    "gpus_per_task": ("gpus_per_task", lambda share: share),
-    "gpus_per_node": ("gpus_per_node", _count),
-    "mem": ("memory_per_node", values.to_size),
-    "mem_per_task": ("memory_per_task", values.to_size),
-    "io": ("io", lambda rates: values.to_pairs(rates, values.to_rate, unnamed=True)),
-    "resources": ("pools", lambda amounts: values.to_pairs(amounts, values.to_amount)),
-    "exclusive": ("exclusive", bool),
-    "requires": ("requires", lambda names: tuple(sorted(_split_commas(names)))),
-}
-_SPEC_FIELDS: Fields = {
-    "time_limit": ("time_limit", values.to_time_limit),
-    "priority": ("priority", _count),
-    "max_running": ("max_running", _count),
-    "max_failures": ("max_failures", _count),
-    "fan_out": ("fan_out", values.to_levels),
-    "retries": ("retries", _count),
-    "begin": ("begin", values.to_moment),
-    "deadline": ("deadline", values.to_moment),
-    "signal": ("warning", values.to_warning),
-    "preemptible": ("preemptible", bool),
-    "hold": ("held", bool),
-    "once": ("once", bool),
-    "input": ("input", values.to_word),
-    "output": ("output", values.to_word),
-    "error": ("error", values.to_word),
-}
-# Any of these beside `nodes` asks for a part of each node.
-_PART_OF_A_NODE = {"tasks", "tasks_per_node", "cores_per_task", "gpus_per_task", "gpus_per_node"}
-_ARRAY_SOURCES = ("array", "each_line", "each_row", "items")
+class _Request(NamedTuple):
+    spec: JobSpec
+    packed: tuple[bytes, list[bytes]]
+    variables: set[bytes]
+    reviewed: set[Script]
 
 
-def read_changes(options: Options) -> dict[str, Any]:
-    """The argument of `update` and `retry`."""
-    options = given(options, Changes)
-    shape = _read(options, _SHAPE_FIELDS)
-    return _read(options, _SPEC_FIELDS) | ({"shape": shape} if shape else {})
+@dataclass
+class SharedOptions:
+    """Options that many jobs may have, with what has been worked out of them so far."""
+
+    options: Options
+    array: Array | None = None
+    lines: Script | None = None  # of `each_command`
+    requests: dict[_Traits, _Request] = field(default_factory=dict)
 
 
-def read_instance_options(options: Options) -> dict[str, Any]:
-    return {
-        name: values.to_plugin(value) if isinstance(value, str) else value
-        for name, value in options.items()
-        if name in InstanceOptions.__annotations__
-    }
-
-
-def _read(options: Options, fields: Fields) -> dict[str, Any]:
-    found = {}
-    for option in options.keys() & fields.keys():
-        field, convert = fields[option]
-        with naming(option.replace("_", " ")):
-            found[field] = convert(options[option])
-    return found
-
-
-def _split_commas(names: Any) -> set[str]:
-    return {name.strip() for text in values.to_list(names) for name in str(text).split(",")}
-
-
-def to_shape(fields: Options) -> Shape:
-    """With what the fields imply: whole nodes, and a number of tasks."""
-    tasks = fields.get("nodes", 1) * fields.get("tasks_per_node", 1)
-    shape = Shape(**{"tasks": tasks, **fields})
-    is_whole = "nodes" in fields and not fields.keys() & _PART_OF_A_NODE
-    return shape._replace(exclusive=True) if is_whole else shape
-
-
-def _read_rows(source: str, value: Any) -> tuple[list[str], list[list[bytes]]]:
-    from nestor.protocol.tables import read_lines, read_rows
-
-    if source == "each_row":
-        return read_rows(value)
-    if source == "each_line":
-        return [], [[line] for line in read_lines(value)]
-    if isinstance(value, str | bytes) or not (items := list(value)):
-        raise RefusedError("there are no items; give a list with one for each element")
-    if not isinstance(items[0], Mapping):
-        return [], [[values.to_word(item)] for item in items]
-    columns = list(items[0])
-    if not columns or any(not isinstance(i, Mapping) or i.keys() != set(columns) for i in items):
-        raise RefusedError("the items do not all have the same keys; give each every column")
-    return columns, [[values.to_word(item[column]) for column in columns] for item in items]
+def command_of(argv: list[bytes], options: Options) -> tuple[list[bytes], str | None]:
+    """A job's words and its name, either of which `each_command` may imply."""
+    name = options.get("name")
+    if "each_command" not in options:
+        if argv and argv[0].startswith(b"~/"):
+            return [values.to_path(argv[0]), *argv[1:]], name
+        return argv, name
+    if argv:
+        raise RefusedError("each line of the file of commands is one; give no COMMAND beside it")
+    file = os.path.basename(values.to_word(options["each_command"])).decode(errors="replace")
+    return RUN_A_LINE, name or ("commands" if file == "-" else file)
 
 
 class SpecReader:
     """Reads the specs of one submission, and gathers the blobs that they name."""
 
-    def __init__(self, state_dir: StateDir, **role: Any) -> None:
+    def __init__(self, state_dir: StateDir | None, **role: Any) -> None:
         """`role` has the fields that the verb sets: attached, bound and child."""
         self.blobs: dict[bytes, bytes] = {}
         self._state_dir = state_dir
         self._role = role
         self._environment = inherited()
+        self._process = ProcessState.current()
+        self._scripts = ScriptFinder()
+        self._warnings: set[str] = set()
 
-    def read(self, options: Options, program: bytes | None) -> JobSpec:
+    def pack(self, options: Options, argv: Sequence[bytes] | None) -> tuple[bytes, list[bytes]]:
+        """The packed spec of one job, and its blobs."""
+        return self.pack_shared(SharedOptions(options), argv or ())
+
+    def pack_shared(
+        self, shared: SharedOptions, argv: Sequence[bytes]
+    ) -> tuple[bytes, list[bytes]]:
+        options = shared.options
+        if shared.array is None:
+            shared.array = read_array(options)
+            if "each_command" in options:
+                text = b"\n".join(row[0] for row in shared.array.rows)
+                shared.lines = Script.of("the file of commands", text, is_shell=True)
+        array, is_captured = shared.array, bool(argv and options.get("capture_script"))
+        script = shared.lines or self._scripts.find(
+            argv, paths.script_folder(options, array), is_captured=is_captured
+        )
+        line = b"\0".join(argv)
+        traits = _Traits(
+            argv[0] if is_captured else None,
+            mpirun_ranks(argv, script),
+            bool(array.rows) and (script.reads_index or any(fields(line, [b"index"]))),
+        )
+        if (request := shared.requests.get(traits)) is None:
+            request = shared.requests[traits] = self._read(options, array, traits)
+        if script.text or array.indexes or b"{" in line or b"$" in line or b"srun" in line:
+            self._review(request, argv, script, array)
+        return request.packed
+
+    def _read(self, options: Options, array: Array, traits: _Traits) -> _Request:
+        options, row_options = split_row_options(options)
+        found = read_fields(options) | paths.read_directory(options, array) | self._role
+        if isinstance(child := found.get("child"), ChildSpec):
+            found["child"] = child._replace(**read_instance_options(options))
+        if array.indexes:
+            found = self._array_fields(array) | found
+        if row_options:
+            from nestor.api.row_options import read_variants
+
+            found |= read_variants(row_options, array, lambda own: to_variant({**options, **own}))
+        if traits.captured:
+            found["script"] = self._capture(traits.captured, found["cwd"])
         environment, variables = apply_rules(self._environment, options.get("env", ()))
-        try:
-            cwd = os.path.abspath(values.to_word(options.get("cwd", ".")))
-        except FileNotFoundError:
-            raise RefusedError("the current directory is gone; change to another") from None
-        fields = self._read_array(options) | _read(options, _SPEC_FIELDS) | self._role
-        if isinstance(child := fields.get("child"), ChildSpec):
-            fields["child"] = child._replace(**read_instance_options(options))
-        if options.get("capture_script") and program:
-            with naming(os.fsdecode(program)):
-                path = os.fsdecode(os.path.join(cwd, program))
-                fields["script"] = self._keep(read_bytes(path, limits.DESCRIPTION_FILE_BYTES))
-        return JobSpec(
-            to_shape(_read(options, _SHAPE_FIELDS)),
-            cwd,
-            self._keep(pack_checked(environment)),
-            tuple(sorted(variables.items())),
+        spec = JobSpec(
+            to_variant(options).shape,
+            variables=tuple(sorted(variables.items())),
             dependencies=self.read_dependencies(options.get("dependency", ())),
-            **fields,
+            **found,
+        )
+        paths.drop_false_directory(environment, spec)
+        environment[process_state.KEY] = self._process_state(spec, traits).pack()
+        spec = paths.examine_files(spec, array)
+        own_words = [*paths.with_placeholders(spec), values.to_word(options.get("name", ""))]
+        _check_formats(own_words, array)
+        spec = spec._replace(
+            environment=self._keep(pack_checked(environment)),
+            reads_index=traits.reads_index
+            or (bool(array.rows) and any(fields(b"\0".join(own_words[:-1]), [b"index"]))),
+        )
+        if spec.fan_out or own_words[:-1] or "cwd" in options:
+            from nestor.api.advice.requests import review_spec
+
+            self._warn(review_spec(spec, values.to_word(options.get("cwd", "")), array))
+        blobs = [self.blobs[name] for name in (spec.environment, spec.items, spec.script) if name]
+        return _Request(
+            spec, (pack_checked(to_fields(spec)), blobs), {*environment, *variables}, set()
         )
 
-    def pack(self, options: Options, program: bytes | None) -> tuple[bytes, list[bytes]]:
-        """The packed spec, and its blobs."""
-        spec = self.read(options, program)
-        names = (spec.environment, spec.items, spec.script)
-        return pack_checked(to_fields(spec)), [self.blobs[name] for name in names if name]
+    def _array_fields(self, array: Array) -> dict[str, Any]:
+        return {
+            "indexes": array.indexes,
+            "items": self._keep(pack_items(array.rows)) if array.rows else None,
+            "columns": array.columns,
+            "max_running": array.max_running,
+            "source": array.source,
+        }
+
+    def _capture(self, program: bytes, cwd: bytes) -> bytes:
+        with naming(os.fsdecode(program)):
+            path = os.fsdecode(os.path.join(cwd, program))
+            text = read_bytes(path, limits.DESCRIPTION_FILE_BYTES).removeprefix(codecs.BOM_UTF8)
+        is_from_windows = text.partition(b"\n")[0].endswith(b"\r")
+        return self._keep(text.replace(b"\r\n", b"\n") if is_from_windows else text)
+
+    def _process_state(self, spec: JobSpec, traits: _Traits) -> ProcessState:
+        # Such a job's tasks are the ranks that its mpirun is meant to start.
+        has_tasks_for_ranks = spec.once and all(
+            shape.tasks > 1 and not shape.exclusive for shape, _, _ in spec.all_variants
+        )
+        if traits.mpirun_ranks == UNKNOWN_RANKS and has_tasks_for_ranks:
+            return self._process
+        return self._process._replace(mpirun_ranks=traits.mpirun_ranks)
+
+    def _review(
+        self, request: _Request, argv: Sequence[bytes], script: Script, array: Array
+    ) -> None:
+        from nestor.api.advice.requests import review_words
+        from nestor.api.advice.scripts import review_script
+
+        _check_formats(argv, array)
+        if script.text and script not in request.reviewed:
+            if script.is_file:
+                request.reviewed.add(script)
+            self._warn(review_script(script, request.spec, request.variables))
+        self._warn(review_words(argv, script, request.spec, array, request.variables))
+
+    def _warn(self, messages: Iterable[str]) -> None:
+        for message in messages:
+            if message not in self._warnings and len(self._warnings) < _MOST_WARNINGS:
+                self._warnings.add(message)
+                warn(message)
 
     def _keep(self, blob: bytes) -> bytes:
         self.blobs.setdefault(name := digest(blob), blob)
         return name
-
-    def _read_array(self, options: Options) -> dict[str, Any]:
-        sources = [source for source in _ARRAY_SOURCES if source in options]
-        if len(sources) > 1:
-            both = " and ".join(source.replace("_", "-") for source in sources)
-            raise RefusedError(f"{both} each make an array; give only one")
-        if not sources:
-            return {}
-        if sources == ["array"]:
-            indexes, max_running = values.to_indexes(options["array"])
-            return {"indexes": indexes, "max_running": max_running}
-        columns, rows = _read_rows(sources[0], options[sources[0]])
-        items = self._keep(pack_items(rows))
-        return {"indexes": ((1, len(rows), 1),), "items": items, "columns": tuple(columns)}
 
     def read_dependencies(
         self, targets: Any, locate: values.Locate | None = None
     ) -> tuple[Dependency, ...]:
         found = []
         for target in values.to_list(targets):
-            if hasattr(target, "uri") and parse_uri(target.uri)[0].path != self._state_dir.path:
+            home = self._state_dir and self._state_dir.path
+            if hasattr(target, "uri") and parse_uri(target.uri)[0].path != home:
                 raise RefusedError(
                     f"job {target.id} is in another instance; depend on a job of this one"
                 )
             found += values.to_dependencies(id_of(target), locate)
         return tuple(dict.fromkeys(found))
+
+
+def _check_formats(words: Iterable[bytes], array: Array) -> None:
+    """Refuse a format that does not suit some element's value."""
+    names = array.names
+    used = {each for word in words if b":" in word for each in fields(word, names) if each.format}
+    for index, own in array.elements() if used else ():
+        try:
+            for each in used:
+                formatted(own[each.name], each)
+        except RefusedError as error:
+            raise RefusedError(f"element {index}: {error}") from None
+        if not array.rows:
+            return  # one index is as good as another

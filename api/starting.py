@@ -13,7 +13,7 @@ from nestor.api.connection import pack_checked
 from nestor.api.dialing import Dialer
 from nestor.api.finding import find_instance
 from nestor.api.options import Command, StartOptions, given
-from nestor.api.specs import read_instance_options
+from nestor.api.spec_fields import read_instance_options
 from nestor.protocol import limits
 from nestor.protocol.errors import NestorError, RefusedError, StorageError
 from nestor.protocol.hostlist import expand
@@ -44,7 +44,7 @@ def _seconds(least: float, bare_unit_seconds: float = 1) -> Callable[[Any], floa
 
 _FIELDS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "cores": ("cores", _between(1, limits.CORES_PER_NODE)),
-    "machine": ("machine", os.path.abspath),
+    "machine": ("machine", lambda path: os.path.abspath(os.fsdecode(values.to_path(path)))),
     "resources": ("resources", lambda amounts: values.to_pairs(amounts, values.to_amount)),
     "io": ("io", values.to_rate),
     "time_limit": ("time_limit", values.to_time_limit),

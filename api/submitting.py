@@ -6,18 +6,20 @@ from typing import Any
 
 from nestor.api.options import ChildOptions, Command, JobOptions, given
 from nestor.api.session import Session
-from nestor.api.specs import SpecReader
+from nestor.api.specs import SharedOptions, SpecReader, command_of
 from nestor.api.values import to_argv
 from nestor.protocol.errors import NestorError, RefusedError
-from nestor.protocol.requests import Reply
+from nestor.protocol.notices import warn
+from nestor.protocol.requests import Reply, Submitted
+from nestor.protocol.resuming import resume_advice
 
 # Small enough that the leader keeps its cores busy while it takes a message in.
 JOBS_A_MESSAGE = 500
 BYTES_A_MESSAGE = 4 * 2**20
 MESSAGES_IN_FLIGHT = 4
+_LABELS = {"name", "key"}  # the options that are not part of a spec
 
 Entry = Command | Mapping[str, Any]
-Accepted = tuple[int, bool]  # a job's id, and whether it was there already
 
 
 class PartlySubmittedError(NestorError):
@@ -30,12 +32,12 @@ class PartlySubmittedError(NestorError):
 
 async def submit(
     session: Session, entries: Iterable[Entry], options: Mapping[str, Any], **role: Any
-) -> list[Accepted]:
-    accepted: list[Accepted] = []
+) -> list[Submitted]:
+    accepted: list[Submitted] = []
     in_flight: deque[Awaitable[Reply]] = deque()
     try:
         for message in _messages(session, entries, options, role):
-            in_flight.append(await session.send("submit", command=session.is_command, **message))
+            in_flight.append(await send(session, message, may_wait=not role.get("bound")))
             if len(in_flight) == MESSAGES_IN_FLIGHT:
                 accepted += (await in_flight.popleft()).result()
         while in_flight:
@@ -46,7 +48,25 @@ async def submit(
         if not accepted:
             raise
         summary = f"{error} ({len(accepted):,} other jobs were accepted)"
-        raise PartlySubmittedError(summary, (str(job) for job, _ in accepted)) from error
+        raise PartlySubmittedError(summary, (str(job[0]) for job in accepted)) from error
+    return read_replies(accepted)
+
+
+async def send(session: Session, message: dict[str, Any], *, may_wait: bool) -> Awaitable[Reply]:
+    """Jobs that `may_wait` for the next leader go into an instance that was named and has ended."""
+    if not (may_wait and session.was_named_ended) or await session.connect():
+        return await session.send("submit", command=session.is_command, **message)
+    deliver, reply = session.waiter.expect()
+    deliver(Reply(0, None, await session.ask("submit", **message)))
+    warn(f"the instance has ended, so the job waits; {resume_advice(session.state_dir)}")
+    return reply
+
+
+def read_replies(replies: Iterable[Any]) -> list[Submitted]:
+    """Pass on what the leader has to say, each thing once."""
+    accepted = list(map(Submitted._make, replies))
+    for notice in dict.fromkeys(job.notice for job in accepted if job.notice):
+        warn(notice)
     return accepted
 
 
@@ -69,27 +89,21 @@ class Message:
 
 
 def _messages(
-    session: Session, entries: Iterable[Entry], shared: Mapping[str, Any], role: dict[str, Any]
+    session: Session, entries: Iterable[Entry], common: Mapping[str, Any], role: dict[str, Any]
 ) -> Iterator[dict[str, Any]]:
     known = ChildOptions if "child" in role else JobOptions
-    shared = given(shared, known)
+    shared = SharedOptions(given(common, known))
     reader = SpecReader(session.state_dir, **role)
-    shared_specs: dict[bytes | None, tuple[bytes, list[bytes]]] = {}  # by captured script
     message = Message()
     for entry in entries:
         own = dict(entry) if isinstance(entry, Mapping) else {"command": entry}
-        argv = to_argv(own.pop("command", ()))
+        words = to_argv(own.pop("command", ()))
+        options = {**shared.options, **given(own, known)} if own else shared.options
+        argv, name = command_of(words, options)
         if not argv and "child" not in role:
             raise RefusedError("the command is empty; name a program to run")
-        options = {**shared, **given(own, known)} if own else shared
-        script = argv[0] if argv and options.get("capture_script") else None
-        if own.keys() - {"name", "key"}:
-            spec = reader.pack(options, script)
-        elif (cached := shared_specs.get(script)) is None:
-            spec = shared_specs[script] = reader.pack(options, script)
-        else:
-            spec = cached
-        message.jobs.append((message.number(*spec), argv, options.get("name"), options.get("key")))
+        spec = reader.pack_shared(SharedOptions(options) if own.keys() - _LABELS else shared, argv)
+        message.jobs.append((message.number(*spec), argv, name, options.get("key")))
         message.size_bytes += sum(map(len, argv))
         if len(message.jobs) == JOBS_A_MESSAGE or message.size_bytes >= BYTES_A_MESSAGE:
             yield message.arguments()

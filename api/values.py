@@ -4,7 +4,6 @@ import math
 import os
 import re
 import signal
-import time
 from collections.abc import Callable, Mapping
 from itertools import chain
 from typing import Any, get_args
@@ -13,6 +12,7 @@ from nestor.protocol import limits
 from nestor.protocol.arrays import Ranges, parse_indexes
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.ids import JobId, parse_id
+from nestor.protocol.notices import warn
 from nestor.protocol.quantities import parse_amount, parse_duration, parse_rate, parse_size
 from nestor.protocol.spec import Dependency, DependencyKind
 
@@ -33,6 +33,21 @@ def to_word(value: Any) -> bytes:
     if b"\0" in word:
         raise RefusedError(f"{value!r:.60} holds a NUL byte, which no program can take")
     return word
+
+
+def to_path(value: Any) -> bytes:
+    """With `~` as a shell reads it, since none has seen `--output=~/a`, a directive or a file."""
+    path = os.path.expanduser(word := to_word(value))
+    if path.startswith(b"~") and not os.path.lexists(path):
+        user = os.fsdecode(word.partition(b"/")[0])
+        raise RefusedError(f"{user!r:.60} is nobody's home; if it is a name, write ./ before it")
+    return path
+
+
+def texts(value: Any) -> list[str]:
+    """The text in an option's value, which may be a list or a table of amounts."""
+    parts = value.values() if isinstance(value, Mapping) else to_list(value)
+    return [part for part in parts if isinstance(part, str)]
 
 
 def to_argv(command: Any) -> list[bytes]:
@@ -90,33 +105,14 @@ def to_time_limit(value: Any) -> float | None:
 def to_moment(value: Any) -> float:
     """Unix seconds, from those, a datetime, `+10m`, `17:30` or `2030-01-31T08:00`."""
     if isinstance(value, str):
-        moment = _parse_moment(value.strip())
+        from nestor.api.moments import parse_moment
+
+        moment = parse_moment(value)
     else:
         moment = _number(value.timestamp() if hasattr(value, "timestamp") else value)
     if not math.isfinite(moment):
         raise RefusedError(f"{value!r:.60} never comes; give a time like +10m or 17:30")
     return moment
-
-
-def _parse_moment(text: str) -> float:
-    import datetime
-
-    if text == "now":
-        return time.time()
-    if re.fullmatch(r"[0-9]{9,12}(\.[0-9]*)?", text):
-        return float(text)
-    try:
-        if re.fullmatch(r"[0-9]{1,2}:[0-9]{2}(:[0-9]{2})?", text):
-            clock = datetime.time.fromisoformat(text.zfill(5 if text.count(":") == 1 else 8))
-            today = datetime.datetime.combine(datetime.date.today(), clock)
-            return (today + datetime.timedelta(days=today.timestamp() < time.time())).timestamp()
-        if re.match(r"[0-9]{4}-[0-9]{2}-", text):
-            return datetime.datetime.fromisoformat(text).timestamp()
-        return time.time() + parse_duration(text.removeprefix("now").removeprefix("+"))
-    except (ValueError, RefusedError):
-        raise RefusedError(
-            f"{text!r:.60} is not a time; write one like +10m, 17:30 or 2030-01-31T08:00"
-        ) from None
 
 
 def to_signal(value: int | str) -> int:
@@ -157,6 +153,8 @@ def to_indexes(value: Any) -> tuple[Ranges, int | None]:
         text, has_limit, limit = value.partition("%")
         if has_limit and not re.fullmatch(r"[0-9]{1,18}", limit):
             raise RefusedError(f"{value!r:.60} needs a count after %; write one like 1-100%10")
+        if padded := re.search(r"(?<![0-9])0[0-9]+", text):
+            warn(f"an index has no leading zeros; write {{index:0{len(padded[0])}d}} to get them")
         return parse_indexes(text), int(limit) if has_limit else None
     indexes = range(1, value + 1) if isinstance(value, int) else value
     if not isinstance(indexes, range) or not indexes or indexes.step < 0 or indexes.start < 0:

@@ -73,7 +73,7 @@ class Workflow:
                 f"a workflow has at most {limits.WORKFLOW_JOBS:,} jobs; make arrays of similar ones"
             )
         with naming(f"job {name:.60}"):
-            if not ((argv := to_argv(command)) and argv[0]):
+            if not ((argv := to_argv(command)) and argv[0]) and "each_command" not in options:
                 raise RefusedError('it has no `command`; give one like ["program", "argument"]')
             own = _checked(options)
             if "name" in own:

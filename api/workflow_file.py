@@ -11,13 +11,14 @@ from typing import Any
 from nestor.api.options import FilePath
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.input_files import naming
+from nestor.protocol.notices import warn
 from nestor.protocol.parsing import read_toml
 
 Table = dict[str, Any]
 
 _SECTIONS = ("defaults", "jobs")
 _FLAGS = {"exclusive", "once", "preemptible", "hold", "capture_script"}
-_TEXTS = {"name", "key", "each_line", "each_row", "cwd", "input", "output", "error"}
+_TEXTS = {"name", "key", "each_line", "each_row", "each_command", "cwd", "input", "output", "error"}
 # Python takes a bare number for seconds or bytes, and the command line for minutes or a mistake.
 _WITH_UNITS = {
     **dict.fromkeys(("time_limit", "estimate"), '"90s" or "10m"'),
@@ -55,7 +56,8 @@ def _options(table: object) -> Table:
         raise RefusedError("is not a table; write [defaults] or [jobs.NAME], and options under it")
     options: Table = {}
     for key, value in table.items():
-        if (option := key.replace("-", "_")) in options:
+        is_file_of_commands = key == "commands" and isinstance(value, str)  # as the flag has it
+        if (option := "each_command" if is_file_of_commands else key.replace("-", "_")) in options:
             raise RefusedError(f"{option} is given twice; give it once")
         if isinstance(value, dict) and "command" in value and option != "env":
             raise RefusedError('a name with a dot needs quotes; write one like [jobs."a.b"]')
@@ -75,6 +77,8 @@ def _value(option: str, value: Any) -> Any:
         raise RefusedError(f"{value!r:.60} is not text; put it in quotes")
     if option in ("command", "items") and not isinstance(value, list | str):
         raise RefusedError(f'{value!r:.60} is not a list; write one like ["a", "b"]')
+    if option == "array" and type(value) is int and value > 1:
+        warn(f'array = {value} means 1 to {value}; write "1-{value}", or "{value}" for that index')
     if option == "gpus_per_task" and isinstance(value, _Decimal):
         return float(value)
     return _as_typed(value, _DEEPEST_VALUE)

@@ -4,7 +4,7 @@ Dependencies travel beside the specs and not in them, so jobs with equal options
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from difflib import get_close_matches
 from typing import Any, NamedTuple
@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from nestor.api import values
 from nestor.api.options import JobOptions, given
 from nestor.api.session import Session
-from nestor.api.specs import SpecReader
-from nestor.api.submitting import Accepted, Message
+from nestor.api.specs import SharedOptions, SpecReader, command_of
+from nestor.api.submitting import Message, read_replies, send
 from nestor.api.workflow import Workflow, WorkflowJob
 from nestor.protocol import limits
 from nestor.protocol.arrays import Indexes, Ranges
@@ -21,6 +21,7 @@ from nestor.protocol.critical_path import Step, critical_path_order
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.ids import JobId, parse_id
 from nestor.protocol.input_files import naming
+from nestor.protocol.requests import Submitted
 from nestor.protocol.spec import Dependency, unpack_spec
 
 _BESIDE_THE_SPEC = {"dependency", "estimate", "key"}
@@ -29,7 +30,7 @@ _TARGET = re.compile(r"(.*?)(_[0-9]+|_\[.*\])?", re.DOTALL)  # a job, and some o
 
 async def submit_workflow(
     session: Session, workflow: Workflow, options: Mapping[str, Any]
-) -> dict[str, Accepted]:
+) -> dict[str, Submitted]:
     """By name, in the order in which the jobs were added."""
     if not isinstance(workflow, Workflow):
         raise RefusedError(
@@ -39,9 +40,23 @@ async def submit_workflow(
     with naming(workflow._source) if workflow._source else nullcontext():
         planner = _Planner(SpecReader(session.state_dir), defaults, workflow._jobs)
         names, arguments = await session.waiter.offload(planner.plan)
-        reply = await session.call("submit", command=session.is_command, **arguments)
-    accepted = dict(zip(names, reply, strict=True))
+        reply = (await (await send(session, arguments, may_wait=True))).result()
+    accepted = dict(zip(names, read_replies(reply), strict=True))
     return {name: accepted[name] for name in workflow._jobs}
+
+
+def preview_workflow(workflow: Workflow, options: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    from nestor.api.preview import preview
+
+    defaults = _over(workflow._defaults, given(options, JobOptions))
+    with naming(workflow._source) if workflow._source else nullcontext():
+        # Its messages name the job that is at fault, and it finds any cycle.
+        _Planner(SpecReader(None), dict(defaults), workflow._jobs).plan()
+    for name, job in workflow._jobs.items():
+        own = _over(defaults, job.options).items()
+        yield from preview(
+            job.argv, {k: v for k, v in own if k not in _BESIDE_THE_SPEC} | {"name": name}
+        )
 
 
 def _over(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]:
@@ -71,6 +86,7 @@ class _Spec(NamedTuple):
 
 class _Planned(NamedTuple):
     spec: _Spec
+    argv: list[bytes]
     dependencies: list[Dependency]  # -1 is the job that was added first, and so on
     key: str | None
     step: Step
@@ -89,7 +105,7 @@ class _Planner:
         self._positions = {name: position for position, name in enumerate(jobs)}
         self._message = Message()
         self._specs: dict[bytes, _Spec] = {}
-        self._latest: tuple[dict[str, Any], _Spec] | None = None
+        self._latest: SharedOptions | None = None
         self._dependency_count = 0
 
     def plan(self) -> tuple[list[str], dict[str, Any]]:
@@ -105,8 +121,7 @@ class _Planner:
         order = critical_path_order([each.step for each in planned])
         renumbered = {-position - 1: -turn - 1 for turn, position in enumerate(order)}
         names, after = [], []
-        for spec, dependencies, key, (name, _, _) in map(planned.__getitem__, order):
-            argv = self._jobs[name].argv
+        for spec, argv, dependencies, key, (name, _, _) in map(planned.__getitem__, order):
             self._message.jobs.append((spec.number, argv, self._name_prefix + name, key))
             after.append([(kind, renumbered.get(job, job), at) for kind, job, at in dependencies])
             names.append(name)
@@ -114,7 +129,8 @@ class _Planner:
 
     def _read(self, name: str, job: WorkflowJob) -> _Planned:
         options = _over(self._defaults, job.options)
-        spec = self._spec(options, job.argv[0])
+        argv, _ = command_of(job.argv, options)
+        spec = self._spec(options, argv)
         dependencies = self._reader.read_dependencies(options.get("dependency", ()), self._locate)
         self._dependency_count += len(dependencies)
         if self._dependency_count > limits.WORKFLOW_DEPENDENCIES:
@@ -132,23 +148,22 @@ class _Planner:
                 seconds = values.to_seconds(options["estimate"])
         key = options.get("key", self._key_prefix and self._key_prefix + name)
         step = Step(name, seconds and seconds * spec.rounds, after)
-        return _Planned(spec, sorted(dependencies, key=self._by_name), key, step)
+        return _Planned(spec, argv, sorted(dependencies, key=self._by_name), key, step)
 
     def _by_name(self, dependency: Dependency) -> tuple[str, str, int]:
         """One order however they were listed, or a replay would take the job for a new one."""
         kind, job, index = dependency
         return self._names[-job - 1] if job < 0 else str(job), kind, -1 if index is None else index
 
-    def _spec(self, options: Mapping[str, Any], program: bytes) -> _Spec:
+    def _spec(self, options: Mapping[str, Any], argv: list[bytes]) -> _Spec:
         request = {name: value for name, value in options.items() if name not in _BESIDE_THE_SPEC}
-        script = program if request.get("capture_script") else None
         # Neighbours mostly share their options, and reading those is most of a job's cost.
-        if self._latest is None or not _are_same(self._latest[0], request) or script:
-            packed, blobs = self._reader.pack(request, script)
-            if packed not in self._specs:
-                self._specs[packed] = _describe(self._message.number(packed, blobs), packed)
-            self._latest = request, self._specs[packed]
-        return self._latest[1]
+        if self._latest is None or not _are_same(self._latest.options, request):
+            self._latest = SharedOptions(request)
+        packed, blobs = self._reader.pack_shared(self._latest, argv)
+        if packed not in self._specs:
+            self._specs[packed] = _describe(self._message.number(packed, blobs), packed)
+        return self._specs[packed]
 
     def _locate(self, word: str) -> JobId:
         """A name, `name_7` or `name_[1-9]`; else the id of a job that exists."""
@@ -179,7 +194,8 @@ def _describe(number: int, packed: bytes) -> _Spec:
     spec = unpack_spec(packed)
     indexes = Indexes(spec.indexes) if spec.indexes else None
     rounds = -(-indexes.size // max(spec.max_running, 1)) if indexes and spec.max_running else 1
-    return _Spec(number, spec.time_limit, spec.indexes, indexes, rounds)
+    longest = max((each.time_limit or 0 for each in spec.all_variants), default=0)
+    return _Spec(number, longest or None, spec.indexes, indexes, rounds)
 
 
 def _check_elements(job: _Planned, dependency: Dependency, target: _Planned) -> None:

@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from nestor.api.dialing import ENDED_SUFFIX
+from nestor.broker.captured_scripts import CapturedScripts
 from nestor.broker.processes import LINEAGE, ProcessTree, die_with_parent, send_signal
+from nestor.broker.start_failures import CANNOT_RUN, NOT_FOUND, explain
 from nestor.protocol.settings import Settings
 
 # What killed COMMAND may be about to reach us too, and then it was cut off rather than failed.
@@ -28,6 +30,8 @@ class Command:
             self._environment.pop(name, None)
         self._environment[LINEAGE.decode()] = lineage(settings).decode()
         self._process: subprocess.Popen[bytes] | None = None
+        self._script = settings.script
+        self._scripts = CapturedScripts(os.fsencode(settings.state_dir))
         self._status: int | None = None
         self._due: float | None = None
 
@@ -40,9 +44,11 @@ class Command:
         return self._process is not None and self._process.poll() is None
 
     def start(self, argv: tuple[bytes, ...], cwd: bytes, output: BinaryIO | None) -> None:
+        program = os.path.join(cwd, argv[0]) if self._script or b"/" in argv[0] else argv[0]
         try:
+            first = self._scripts.place(self._script, program) if self._script else argv[0]
             self._process = subprocess.Popen(
-                argv,
+                (first, *argv[1:]),
                 cwd=cwd,
                 env=self._environment,
                 stdout=output,
@@ -50,9 +56,11 @@ class Command:
                 preexec_fn=die_with_parent,
             )
         except OSError as error:
-            culprit = os.fsdecode(error.filename or argv[0])
-            print(f"nestor: cannot run {culprit!r}: {error.strerror}", file=sys.stderr)
-            self._note(127 if isinstance(error, FileNotFoundError) else 126)
+            culprit, cause = error.filename, error.strerror
+            if culprit != cwd:
+                culprit, cause = argv[0], explain(program, os.environb.get(b"PATH", b""), error)
+            print(f"nestor: cannot run {os.fsdecode(culprit)!r}: {cause}", file=sys.stderr)
+            self._note(NOT_FOUND if isinstance(error, FileNotFoundError) else CANNOT_RUN)
 
     def poll(self) -> None:
         if self._process and self._status is None and (code := self._process.poll()) is not None:
@@ -70,6 +78,7 @@ class Command:
 
     def end(self) -> None:
         """Called when the instance has ended. What survives this is killed by the supervisor."""
+        self._scripts.release_all()
         if self._process is None or self._process.poll() is not None:
             return
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -84,6 +93,7 @@ class Command:
             self._process.wait(self._grace_seconds)
 
     def _note(self, status: int) -> None:
+        self._scripts.release_all()
         self._status = status
         self._due = time.monotonic() + (SUSPECT_SECONDS if status in _SUSPECT else 0)
 

@@ -34,6 +34,7 @@ class Inheritance(NamedTuple):
     brokers: tuple[str, ...]
     grants: dict[int, bytes]
     clients: dict[int, bytes]  # of the bound jobs, if those may still be there
+    appended: tuple[tuple[int, str, int, int], ...]  # for the collector
     intake: Intake
 
 
@@ -83,6 +84,7 @@ def begin_epoch(
         get_fact(database, "brokers", ()),
         dict(database.execute("SELECT job, data FROM grants")),
         bindings.load(database),
+        get_fact(database, "appended", ()),
         load_active(database),
     )
 

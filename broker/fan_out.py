@@ -13,12 +13,13 @@ from nestor.broker.core.families import Chunk, ChunkReport, Family
 from nestor.broker.core.model import Job
 from nestor.broker.core.pace import MIN_PERIOD_SECONDS, SLOWDOWN, Pace
 from nestor.broker.leader import Leader
+from nestor.kvs.new_jobs import NewJob, checked_spec
 from nestor.kvs.rows import Rows
-from nestor.kvs.submissions import Accepted, CheckedSpec, NewJob, store
-from nestor.protocol.arrays import Indexes, Ranges
+from nestor.kvs.submissions import Accepted, store
+from nestor.protocol.arrays import Ranges
 from nestor.protocol.errors import NestorError, StorageError
 from nestor.protocol.idset import IdSet
-from nestor.protocol.spec import JobSpec, digest, pack_spec, unpack_spec
+from nestor.protocol.spec import JobSpec, digest, unpack_spec
 
 DISK_RETRY_SECONDS = 1.0
 
@@ -36,16 +37,11 @@ async def hire_workers(leader: Leader) -> None:
         for family, spec in vacancies():
             environment = family.lendable()[0].template.environment
             blobs[environment.digest] = environment.packed
-            jobs.append(NewJob(_checked(spec), (), f"fan-out of {family.origin}", None))
+            jobs.append(NewJob(checked_spec(spec), (), f"fan-out of {family.origin}", None))
         try:
             await _submit(leader, jobs, blobs)
         except StorageError:
             await asyncio.sleep(DISK_RETRY_SECONDS)
-
-
-def _checked(spec: JobSpec) -> CheckedSpec:
-    packed = pack_spec(spec)
-    return CheckedSpec(spec, packed, digest(packed), b"", Indexes(spec.indexes).size or 1)
 
 
 async def _submit(
@@ -241,7 +237,7 @@ class Borrower:
         return reports
 
     async def _borrow(self, chunk: Chunk) -> None:
-        checked = _checked(unpack_spec(chunk.spec))
+        checked = checked_spec(unpack_spec(chunk.spec))
         self._slots = max(fan_out.count_slots(self._state, checked.spec.shape), 1)
 
         def note(job: Job) -> None:

@@ -11,9 +11,10 @@ import sys
 import time
 from collections import defaultdict
 
+from nestor.api.dialing import has_ended
 from nestor.broker.site_launchers import SiteLaunchers
 from nestor.broker.sites import Host, Site, detect, limit_node, ssh_site
-from nestor.protocol.errors import NestorError, NoInstanceError, RefusedError
+from nestor.protocol.errors import NestorError, RefusedError
 from nestor.protocol.hostlist import compress, expand
 from nestor.protocol.settings import Settings, pack_settings, unpack_settings
 from nestor.protocol.state_dir import StateDir
@@ -58,7 +59,7 @@ def _find_root(state_dir: StateDir) -> tuple[Settings, list[str]]:
 
     with connect(state_dir.path) as client:
         if not client.live:
-            raise NoInstanceError(f"the instance has ended; `nestor resume {state_dir.path}` first")
+            raise has_ended(state_dir)
         nodes: list[str] = client.info()["nodes"]
     settings, endpoint = unpack_settings(state_dir.settings.read_bytes()), state_dir.read_endpoint()
     if settings.parent_job is not None:

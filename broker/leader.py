@@ -23,6 +23,7 @@ from nestor.protocol.state_dir import StateDir
 from nestor.resources.graph import Vertex
 
 if TYPE_CHECKING:
+    from nestor.broker.collector.collector import Collector
     from nestor.broker.lifecycle import Lifecycle
     from nestor.broker.service import Service
 
@@ -46,6 +47,7 @@ class Leader:
     node: Node
     service: "Service"
     lifecycle: "Lifecycle"
+    collector: "Collector"
     roll_call: RollCall
 
     def __init__(

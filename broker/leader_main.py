@@ -18,6 +18,7 @@ from typing import Any
 import uvloop
 
 from nestor.broker import bootstrap, command, control_line, fan_out, full_disk
+from nestor.broker.collector.collector import Collector
 from nestor.broker.control_line import Message
 from nestor.broker.core import tenant
 from nestor.broker.core.state import Blueprint, State
@@ -92,6 +93,7 @@ async def _run(
     leader = Leader(state, plan, database, tenure, tasks, admit_node)
     leader.lifecycle = lifecycle = Lifecycle(leader, inheritance, parent)
     leader.service = Service(leader)
+    leader.collector = Collector(leader, inheritance.appended)
     earlier = () if begin.waited_out_lease else inheritance.brokers
     leader.roll_call = RollCall(plan.expected, earlier)
     leader.node = node = Node(
@@ -107,6 +109,7 @@ async def _run(
     leader.on_node_reports(own, node.census())
     tasks.create_task(node.run())
     leader.spawn(leader.journal.run())
+    leader.spawn(leader.collector.run())
     leader.spawn(_keep_lease(leader, tenure))
     supervisor.serve(leader)
     if parent:

@@ -15,6 +15,7 @@ from nestor.broker.parent_link import ParentLink
 from nestor.kvs.totals import read_totals
 from nestor.protocol.errors import NestorError, StorageError
 from nestor.protocol.hostlist import compress
+from nestor.protocol.resuming import resume_advice
 from nestor.protocol.states import WORK_LEFT
 
 JOIN_SECONDS = 60.0
@@ -134,7 +135,7 @@ class Lifecycle:
         whole_seconds = (state.dispatcher.horizon or 0) - self.started_at
         self._out_of_time |= not stopped and waiting.needs_more_time(state, whole_seconds)
         cut_off = self.command.status is None
-        resume = f"`nestor resume {leader.state_dir.path}` goes on"
+        resume = resume_advice(leader.state_dir)
         if (stopped and (left or cut_off)) or (left and (self._out_of_time or self._lost_nodes)):
             what = f"{_jobs(left)} unfinished" if left else "COMMAND cut off"
             status, message = WORK_LEFT, f"stopped with {what}; {resume}"

@@ -127,7 +127,13 @@ class Node:
 
     def census(self) -> list[Report]:
         entries = tuple(
-            orders.Held(*held.launch[:4], held.allocation, held.started_at, held.ended)
+            orders.Held(
+                *held.launch[:4],
+                held.allocation,
+                held.started_at,
+                held.ended,
+                held.launch.collected,
+            )
             for held in self._held.values()
         )
         repeated = sorted(numbered for held in self._held.values() for numbered in held.reports)

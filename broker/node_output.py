@@ -40,7 +40,9 @@ class NodeOutput:
     async def answer_reads(self) -> None:
         while order := await self._reads.get():
             try:
-                pages = await asyncio.to_thread(read_pages, self.directory, order.cursors)
+                pages = await asyncio.to_thread(
+                    read_pages, self.directory, order.cursors, order.last_bytes
+                )
             except (OSError, ValueError, OverflowError):
                 pages = None
             self._report([Answer(order.question, pages)])

@@ -36,6 +36,12 @@ def parent_of(pid: int) -> int | None:
     return int(stat.rpartition(b")")[2].split()[1]) if stat else None
 
 
+def name_of(pid: int) -> str:
+    """Of its program; empty if it has ended."""
+    name, _, rest = _read_proc(pid, "stat").partition(b"(")[2].rpartition(b") ")
+    return "" if rest.startswith(b"Z") else name.decode(errors="replace")
+
+
 def lineage_of(pid: int) -> bytes:
     environment = b"\0" + _read_proc(pid, "environ")
     return environment.partition(b"\0" + LINEAGE + b"=")[2].partition(b"\0")[0]

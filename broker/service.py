@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Hashable
 from functools import partial
 from typing import Any, Protocol
 
+from nestor.broker.collector.paths import OutputPaths
 from nestor.broker.core.bound_jobs import BoundJobs
 from nestor.broker.handlers import find_handler
 from nestor.broker.handlers.call import Call
@@ -38,6 +39,7 @@ class Service:
         self._leader = leader
         self._sessions: dict[Peer, _Session] = {}
         self._closed = False
+        self.output_paths = OutputPaths()
         self.bound_jobs = BoundJobs(leader.state, self._is_connected)
 
     def handle(self, peer: Peer, payload: bytes) -> None:

@@ -2,13 +2,21 @@
 
 import os
 
+from nestor.broker.sites import detect
 from nestor.protocol.errors import RefusedError, StorageError
+from nestor.protocol.notices import warn
 from nestor.protocol.settings import Settings, unpack_settings
 from nestor.protocol.state_dir import StateDir, sync_path
 
 # What describes the work, not the allocation, carries over unless it is given anew.
 _INHERITED = ("machine", "resources", "io")
-_INHERITED_BY_RESUME = ("ignore_failures", "stop_before", "lease_seconds", "grace_seconds")
+_INHERITED_BY_RESUME = (
+    "ignore_failures",
+    "stop_before",
+    "lease_seconds",
+    "grace_seconds",
+    "script",
+)
 
 
 def prepare_state_dir(state_dir: StateDir, settings: Settings) -> None:
@@ -22,6 +30,7 @@ def prepare_state_dir(state_dir: StateDir, settings: Settings) -> None:
 
 def settle_settings(state_dir: StateDir, settings: Settings) -> Settings:
     settings = settings._replace(generation=settings.generation or os.urandom(8).hex())
+    settings = settings._replace(in_allocation=settings.parent_job is None and bool(detect()))
     if not state_dir.settings.exists():
         return settings
     try:
@@ -30,6 +39,11 @@ def settle_settings(state_dir: StateDir, settings: Settings) -> Settings:
         raise StorageError(
             f"{state_dir.settings} is damaged; remove it, and give the instance's options again"
         ) from None
+    if earlier.in_allocation and not (settings.in_allocation or settings.hosts):
+        warn(
+            f"this instance last ran in an allocation, and its jobs will now run on "
+            f"{os.uname().nodename}; if that is a login node, stop it and resume in a batch script"
+        )
     names = [*_INHERITED, *(_INHERITED_BY_RESUME if settings.resume else ())]
     if settings.resume and earlier.emulate and not settings.hosts and earlier.parent_job is None:
         names += ["emulate", "nodes", "cores"]

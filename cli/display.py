@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import click
 
+from nestor.protocol.text import counted as counted
 from nestor.protocol.text import printable as printable
 from nestor.protocol.text import shortened as shortened
 
@@ -79,7 +80,3 @@ def clock_time(unix_seconds: float) -> str:
 def tally(counts: Mapping[str, int]) -> str:
     """`2 running, 1,000 completed`."""
     return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,6 +1,7 @@
 """The options that describe a job. They go to the API as typed, which reads and checks them."""
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -11,13 +12,29 @@ from nestor.protocol.directives import script_options
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.input_files import naming
 
+
+def _number_or_placeholder(convert: Callable[[str], float], kind: str) -> Callable[[str], Any]:
+    def read(text: str) -> float | str:
+        try:
+            return text if "{" in text else convert(text)
+        except ValueError:
+            raise click.BadParameter(f"{text!r} is not {kind}") from None
+
+    return read
+
+
+_COUNT = _number_or_placeholder(int, "a whole number")
+_SHARE = _number_or_placeholder(float, "a number")
+
 size_options = together(
-    option("-N", "--nodes", type=int, metavar="N", help="Nodes. Alone: whole ones, a task each."),
-    option("-n", "--tasks", type=int, metavar="N", help="Tasks (processes). Default: 1."),
-    option("--tasks-per-node", type=int, metavar="N", help="The most tasks on one node."),
-    option("-c", "--cores-per-task", type=int, metavar="N", help="Cores a task. Default: 1."),
-    option("-g", "--gpus-per-task", type=float, metavar="N", help="GPUs a task, or a fraction."),
-    option("--gpus-per-node", type=int, metavar="N", help="GPUs that a node's tasks share."),
+    option(
+        "-N", "--nodes", type=_COUNT, metavar="N", help="Nodes. Alone: whole ones, a task each."
+    ),
+    option("-n", "--tasks", type=_COUNT, metavar="N", help="Tasks (processes). Default: 1."),
+    option("--tasks-per-node", type=_COUNT, metavar="N", help="The most tasks on one node."),
+    option("-c", "--cores-per-task", type=_COUNT, metavar="N", help="Cores a task. Default: 1."),
+    option("-g", "--gpus-per-task", type=_SHARE, metavar="N", help="GPUs a task, or a fraction."),
+    option("--gpus-per-node", type=_COUNT, metavar="N", help="GPUs that a node's tasks share."),
     option("--mem", metavar="SIZE", help="Memory a node, such as 4G."),
     option("--mem-per-task", metavar="SIZE", help="Memory a task."),
     option("--io", multiple=True, metavar="[FS=]RATE", help="The job's file system bandwidth."),
@@ -35,7 +52,7 @@ size_options = together(
 
 limit_options = together(
     option("-t", "--time-limit", metavar="TIME", help="90s, 1.5h, 1:30:00, 2-12, or minutes."),
-    option("--priority", type=int, metavar="N", help="Higher goes first. Default: 0."),
+    option("--priority", type=_COUNT, metavar="N", help="Higher goes first. Default: 0."),
     option("--deadline", metavar="WHEN", help="When it should end, for the edf scheduler."),
     option("--retries", type=int, metavar="N", help="Reruns after a failure or a timeout."),
 )
@@ -48,6 +65,9 @@ array_options = together(
     option("--array", metavar="RANGE", help="An element an index: 1-1000[:STEP][%MAX_RUNNING]."),
     option("--each-line", metavar="FILE", help="An element a line, as {item}; - reads stdin."),
     option("--each-row", metavar="CSV", help="An element a row, with each {column} of the header."),
+    option(
+        "--commands", "each_command", metavar="FILE", help="An element a line, which bash runs."
+    ),
     option("--max-failures", type=int, metavar="N", help="Give up the array after N failures."),
     max_running_option,
     option("--fan-out", metavar="WIDTHS", help="Spread the array over a tree of children: 4x2."),
@@ -77,6 +97,11 @@ job_options = together(
     option("--input", metavar="FILE", help="Standard input."),
     option("-o", "--output", metavar="FILE", help="Standard output. Default: kept for `logs`."),
     option("-e", "--error", metavar="FILE", help="Standard error."),
+    option(
+        "--open-mode",
+        type=click.Choice(["truncate", "append"]),
+        help="Whether -o and -e replace their files, which is the default, or add to them.",
+    ),
     option("--capture-script", is_flag=True, help="Run the script as it is now, even if edited."),
     option("--jobspec", metavar="FILE", help="Read a Flux version 1 jobspec (YAML or JSON)."),
     click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[--] COMMAND..."),
@@ -118,7 +143,8 @@ class JobVerb(CommandVerb):
         command, cwd = found.get("command"), found.get("cwd")
         if not isinstance(command, tuple) or not command:
             return None
-        return os.path.join(cwd if isinstance(cwd, str) else "", command[0])
+        folder = cwd if isinstance(cwd, str) and "{" not in cwd else ""
+        return os.path.join(os.path.expanduser(folder), command[0])
 
     def _check(self, context: click.Context, directives: list[str]) -> None:
         trial = click.Context(self, context.parent, context.info_name)
@@ -138,6 +164,8 @@ def job_request(options: dict[str, Any], *, needs_command: bool = True) -> dict[
         from nestor.cli.jobspec_option import over_jobspec
 
         request = over_jobspec(path, request)
+    if "each_command" in request:
+        request.setdefault("command", [])
     if needs_command and "command" not in request:
         raise click.UsageError("missing COMMAND, the program to run and its arguments")
     return request

@@ -10,7 +10,7 @@ import click
 
 from nestor.api import Client, Job, JobStatus, NestorError
 from nestor.cli.display import print_json, say, tally
-from nestor.protocol.states import ACTIVE, COMPLETED, STATES
+from nestor.protocol.states import ACTIVE, BACKGROUND_KILLED, COMPLETED, STATES
 
 _REDRAW_SECONDS = 0.25
 _HEALTH_CHECK_SECONDS = 3.0
@@ -99,6 +99,8 @@ def _count_elements(client: Client, jobs: Sequence[str]) -> dict[str, int]:
 
 def conclude(records: Sequence[JobStatus], *, with_names: bool = False) -> int:
     """Name the jobs that did not complete, and return the exit status that stands for all."""
+    for record in [each for each in records if _lost_processes(each)][:_FAILURES_SHOWN]:
+        say(f"job {record.id} completed, but {record.reason}")
     unsuccessful = [record for record in records if record.state != COMPLETED]
     for record in unsuccessful[:_FAILURES_SHOWN]:
         detail = describe_end(record)
@@ -107,6 +109,10 @@ def conclude(records: Sequence[JobStatus], *, with_names: bool = False) -> int:
     if len(unsuccessful) > _FAILURES_SHOWN:
         say(f"{len(unsuccessful) - _FAILURES_SHOWN:,} more did not complete")
     return records[0].exit_status if len(records) == 1 else int(bool(unsuccessful))
+
+
+def _lost_processes(record: JobStatus) -> bool:
+    return record.state == COMPLETED and BACKGROUND_KILLED in (record.reason or "")
 
 
 def describe_end(record: JobStatus) -> str:

@@ -47,8 +47,11 @@ def run(label: bool, **options: Any) -> None:
     report_trouble(client)
     if job.existed and job.status().reason == PURGED:
         say(f"job {job.id} has run before, and its output was purged")
-    else:
-        copy_output(client.logs(job.id, follow=True), both_streams(), label=label)
+    elif "output" not in request:  # which takes stderr too, unless that has a file of its own
+        streams = both_streams()
+        if "error" in request:
+            del streams["stderr"]
+        copy_output(client.logs(job.id, follow=True), streams, label=label)
     record = job.wait()
     if record.reason == f"exited with status {record.exit_code}":
         raise click.exceptions.Exit(record.exit_status)  # the program has had its own say

@@ -10,12 +10,20 @@ from nestor.cli.outcome import conclude, wait_for
 from nestor.cli.verb import instance
 
 
-def submit_workflow(path: str, options: dict[str, Any], *, waits: bool, as_json: bool) -> None:
+def submit_workflow(
+    path: str, options: dict[str, Any], *, dry_run: bool, waits: bool, as_json: bool
+) -> None:
     if "command" in options:
         raise click.UsageError("--workflow takes no COMMAND; the file has one for each job")
     if "jobspec" in options:
         raise click.UsageError("give --workflow or --jobspec, not both")
     workflow = Workflow.read(path)
+    if dry_run:
+        from nestor.api.workflow_submitting import preview_workflow
+        from nestor.cli.dry_run import show
+
+        show(preview_workflow(workflow, options), as_json=as_json)
+        return
     client = instance()
     jobs = client.submit_workflow(workflow, **options)
     if existing := sum(job.existed for job in jobs.values()):

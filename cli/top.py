@@ -61,5 +61,5 @@ def _print_frame(seen: "Glance") -> None:
             console.print(line)
     print(frame.get(), end="", flush=True)
     if not seen.is_live:
-        left = "; `nestor resume` continues it" if seen.queue else ""
+        left = " with work left" if seen.queue else ""
         say(f"the instance has {seen.info['state']}{left}")

@@ -65,7 +65,7 @@ def glance(database: sqlite3.Connection, limit: int, queue: Sequence[int] = ()) 
 def _record(database: sqlite3.Connection, spec: JobSpec, row: Sequence[Any]) -> dict[str, Any]:
     job, _, size, name, state, reason, submitted_at, started_at, ended_at, *counted = row
     counts = {PENDING: size - sum(counted), **dict(zip(_COUNTED, counted, strict=True))}
-    nodes, shape = None, spec.shape
+    nodes, shape = None, spec.variant(0).shape
     if not spec.indexes:
         latest = state != PENDING and database.execute(_LATEST_ATTEMPT, (job,)).fetchone()
         nodes, started_at, ended_at = latest or (None, None, ended_at)

@@ -16,7 +16,7 @@ from nestor.kvs.stored_jobs import ended_elements, spec_of
 from nestor.kvs.tombstones import Outcomes, find_tombstone, missing_job
 from nestor.protocol.arrays import Ranges
 from nestor.protocol.idset import IdSet
-from nestor.protocol.spec import unpack_spec
+from nestor.protocol.spec import JobSpec, unpack_spec
 from nestor.protocol.states import CANCELLED, COMPLETED, PURGED
 from nestor.protocol.wire import unpack
 
@@ -92,7 +92,10 @@ def _still_to_replay(database: sqlite3.Connection, jobs: Sequence[int]) -> set[i
 
 
 def orphaned_workers(database: sqlite3.Connection) -> dict[int, bool]:
-    """The children that ran the elements of arrays that are purged now, and whether each ended."""
+    """The unlisted jobs of arrays that are purged now, and whether each has ended.
+
+    Those are the children that ran their elements, and the jobs that hold their replaced rows.
+    """
     rows = database.execute(
         "SELECT id, ended_at IS NOT NULL FROM jobs WHERE is_worker"
         " AND id NOT IN (SELECT child FROM spans WHERE child IS NOT NULL)"
@@ -100,8 +103,12 @@ def orphaned_workers(database: sqlite3.Connection) -> dict[int, bool]:
     return {
         job: bool(has_ended)
         for job, has_ended in rows.fetchall()
-        if (child := spec_of(database, job).child) and find_tombstone(database, child.serves or 0)
+        if find_tombstone(database, _array_of(spec_of(database, job)))
     }
+
+
+def _array_of(spec: JobSpec) -> int:
+    return (spec.child.serves if spec.child else spec.origin) or 0
 
 
 def bury(database: sqlite3.Connection, jobs: Sequence[int], now: float) -> list[int]:

@@ -14,6 +14,7 @@ from nestor.protocol.errors import RefusedError
 from nestor.protocol.hostlist import expand
 from nestor.protocol.ids import JobId, format_id
 from nestor.protocol.idset import IdSet
+from nestor.protocol.placeholders import element_values, fill
 from nestor.protocol.spec import JobSpec, unpack_spec
 from nestor.protocol.states import CANCELLED, PENDING, RUNNING, STATES
 from nestor.protocol.wire import unpack
@@ -129,12 +130,19 @@ class RecordedJob:
         record = self._record(element)
         if (index := self.index(element.position)) is not None:
             record |= {"id": format_id(self._job.id, index), "index": index, "item": None}
+        row: list[bytes] = []
         if self.spec.items:
             items = _load_items(self._database, self.spec.items, self.spec.columns)
-            cells = [os.fsdecode(cell) for cell in items.row(element.position)]
+            row = items.row(element.position)
+            cells = [os.fsdecode(cell) for cell in row]
             record["item"] = ",".join(cells)
             if self.spec.columns:
                 record["row"] = dict(zip(self.spec.columns, cells, strict=True))
+        if index is not None and "{" in self._job.name:
+            name = fill(os.fsencode(self._job.name), element_values(index, self.spec.columns, row))
+            record["name"] = name.decode(errors="replace")
+        if self.spec.variants:
+            _, record["time_limit"], record["priority"] = self.spec.variant(element.position)
         return record
 
     def _record(self, element: Element) -> Record:

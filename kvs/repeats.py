@@ -1,6 +1,7 @@
 """Finding the job that a submit repeats, be it purged or not."""
 
 import sqlite3
+from typing import NamedTuple
 
 _TABLES = ("jobs", "tombstones")
 _BY_KEY = " UNION ALL ".join(f"SELECT id, fingerprint FROM {t} WHERE key = ?1" for t in _TABLES)
@@ -16,21 +17,31 @@ _EARLIER = "{} ORDER BY command_run DESC, id LIMIT 1".format(
 )
 
 
+class Earlier(NamedTuple):
+    table: str
+    job: int
+    state: str
+    run: int  # of COMMAND, the last that submitted it
+
+    @property
+    def is_purged(self) -> bool:
+        return self.table != "jobs"
+
+
 def job_with_key(database: sqlite3.Connection, key: str) -> tuple[int, bytes | None] | None:
     """Its id and its fingerprint."""
     found: tuple[int, bytes | None] | None = database.execute(_BY_KEY, (key,)).fetchone()
     return found
 
 
-def claim_earlier(
-    database: sqlite3.Connection, fingerprint: bytes | None, run: int, bound: bool
-) -> int | None:
+def find_earlier(
+    database: sqlite3.Connection, fingerprint: bytes | None, run: int
+) -> Earlier | None:
     """The first equal job of an earlier run of COMMAND that this run has not matched yet."""
-    while row := database.execute(_EARLIER, (fingerprint, run)).fetchone():
-        table, job, state, _ = row
-        cut_off_with_client = bound and state == "cancelled"
-        claim = None if cut_off_with_client else run
-        database.execute(f"UPDATE {table} SET command_run = ? WHERE id = ?", (claim, job))
-        if claim:
-            return int(job)
-    return None
+    row = database.execute(_EARLIER, (fingerprint, run)).fetchone()
+    return Earlier._make(row) if row else None
+
+
+def claim(database: sqlite3.Connection, earlier: Earlier, run: int | None) -> None:
+    """Give the job to a run. With None, no run will match it again."""
+    database.execute(f"UPDATE {earlier.table} SET command_run = ? WHERE id = ?", (run, earlier.job))

@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from nestor.kvs.job_control import amend_job
 from nestor.kvs.recorded_jobs import as_glob
 from nestor.kvs.rows import SpanRow, add_events, insert
 from nestor.kvs.stored_jobs import Intake, StoredJob, ended_elements, load_progress, spec_of
@@ -11,8 +12,6 @@ from nestor.protocol.arrays import Indexes
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.ids import parse_id
 from nestor.protocol.idset import IdSet
-from nestor.protocol.spec import amend, digest, pack_spec
-from nestor.protocol.spec_rules import check_spec
 from nestor.protocol.states import CANCELLED, WORST_FIRST
 
 
@@ -33,7 +32,7 @@ def retry(
     if not states or not set(states) <= set(WORST_FIRST):
         raise RefusedError(f"only jobs that ended can be retried: {', '.join(WORST_FIRST)}")
     if jobs is None:
-        query = f"SELECT id FROM jobs WHERE {' OR '.join(states)} ORDER BY id"
+        query = f"SELECT id FROM jobs WHERE ({' OR '.join(states)}) AND NOT is_worker ORDER BY id"
         named = [str(job) for (job,) in database.execute(query)]
     revived: dict[int, dict[str, IdSet]] = {}
     ids, glob = [], as_glob(name)
@@ -54,13 +53,11 @@ def retry(
             if jobs is None:
                 continue
             raise RefusedError(f"job {text} belonged to a client that is gone; run it again")
+        if spec.origin and _is_unlisted(database, target.job):
+            raise RefusedError(f"job {text} only holds the replaced rows of job {spec.origin}")
         if changes:
-            amended = amend(spec, changes)
-            check_spec(amended)
-            packed = pack_spec(amended)
-            insert(database, "INSERT OR IGNORE INTO blobs", [(digest(packed), packed)])
-            database.execute("UPDATE jobs SET spec = ? WHERE id = ?", (digest(packed), target.job))
-        _reopen(database, target.job, chosen, revived)
+            amend_job(database, target.job, changes)
+        reopen(database, target.job, chosen, revived)
         ids.append(text)
     _revive_dependents(database, revived)
     add_events(database, [(now, job, None, "retried", None) for job in revived])
@@ -74,6 +71,10 @@ def retry(
     return Retried(ids, intake.add_needs(database))
 
 
+def _is_unlisted(database: sqlite3.Connection, job: int) -> bool:
+    return bool(database.execute("SELECT is_worker FROM jobs WHERE id = ?", (job,)).fetchone()[0])
+
+
 def _revive_dependents(database: sqlite3.Connection, revived: dict[int, dict[str, IdSet]]) -> None:
     causes = list(revived)
     for cause in causes:
@@ -83,11 +84,11 @@ def _revive_dependents(database: sqlite3.Connection, revived: dict[int, dict[str
             cancelled.setdefault(job, IdSet()).add_range(start, stop)
         for job, positions in cancelled.items():
             if not spec_of(database, job).bound:
-                _reopen(database, job, {CANCELLED: positions}, revived)
+                reopen(database, job, {CANCELLED: positions}, revived)
                 causes.append(job)
 
 
-def _reopen(
+def reopen(
     database: sqlite3.Connection,
     job: int,
     chosen: dict[str, IdSet],

@@ -2,7 +2,7 @@
 
 from nestor.kvs import totals
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 APPLICATION_ID = int.from_bytes(b"NSTR")
 
 FORMAT_1 = """
@@ -161,7 +161,27 @@ CREATE INDEX tombstones_by_request ON tombstones (fingerprint, command_run)
 CREATE TABLE remains (job INTEGER PRIMARY KEY);
 """
 
-SCHEMA = FORMAT_1 + _ADDED_IN_2
-UPGRADES = {0: SCHEMA, 1: _ADDED_IN_2}  # what a database of each older version lacks
-# Lets a reader take format 1 for format 2, and leave it as it is.
+# Format 3 also has specs and chunks of output that an older Nestor cannot read. A job that holds
+# the replaced rows of a corrected array is left out of listings as a worker is.
+_ADDED_IN_3 = """
+-- The arrays of lines or rows that COMMAND submitted, by all of the request but those.
+CREATE TABLE sweeps (
+    family BLOB NOT NULL,
+    job INTEGER NOT NULL,
+    PRIMARY KEY (family, job)
+) WITHOUT ROWID;
+
+CREATE TABLE corrections (
+    job INTEGER NOT NULL,
+    command_run INTEGER NOT NULL,
+    had_ended_at REAL,      -- NULL if it was still active
+    indexes BLOB NOT NULL,  -- of the elements that changed
+    PRIMARY KEY (job, command_run)
+) WITHOUT ROWID;
+"""
+
+SCHEMA = FORMAT_1 + _ADDED_IN_2 + _ADDED_IN_3
+# What a database of each older version lacks.
+UPGRADES = {0: SCHEMA, 1: _ADDED_IN_2 + _ADDED_IN_3, 2: _ADDED_IN_3}
+# Lets a reader take format 1 for a later one, and leave it as it is.
 STAND_INS = f"CREATE TEMP TABLE {_TOMBSTONES}; CREATE TEMP VIEW totals AS {totals.FROM_SCRATCH};"

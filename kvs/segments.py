@@ -7,11 +7,14 @@ a reader needs, whether or not the writer still lives, and checksums show what a
 
 import os
 import struct
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 from zlib import crc32
 
-STDOUT, STDERR = 1, 2
+from nestor.protocol.invocation import STDERR, STDOUT
+
+FILE_NOTE = 3  # a chunk that is no output, but says where that went; see output_files.py
 SEGMENT_BYTES = 256 * 2**20  # beyond this, new chains begin in a new file
 PAGE_BYTES = 2**20
 
@@ -76,10 +79,13 @@ class Page(NamedTuple):
     more: bool  # the page is full, rather than the chain at its end
 
 
-def read_pages(directory: os.PathLike[str], cursors: Sequence[Sequence[Any]]) -> list[Page]:
+def read_pages(
+    directory: os.PathLike[str], cursors: Sequence[Sequence[Any]], last_bytes: int | None = None
+) -> list[Page]:
     """Read on from each cursor in turn, about `PAGE_BYTES` in all.
 
     A cursor is a segment, an offset in it, and whether the chunk there has been read.
+    With `last_bytes`, a page has just the chunks that hold so much of each stream's end.
     """
     pages = []
     budget = PAGE_BYTES
@@ -90,7 +96,10 @@ def read_pages(directory: os.PathLike[str], cursors: Sequence[Sequence[Any]]) ->
                 if segment not in descriptors:
                     path = os.path.join(directory, os.path.basename(segment))
                     descriptors[segment] = os.open(path, os.O_RDONLY)
-                page = _read_page(descriptors[segment], offset, consumed, budget)
+                if last_bytes is None or consumed or budget <= 0:
+                    page = _read_page(descriptors[segment], offset, consumed, budget)
+                else:
+                    page = _read_end(descriptors[segment], offset, last_bytes)
             except FileNotFoundError:
                 page = Page((), offset, consumed, more=False)
             budget -= sum(_HEADER.size + len(data) for _, _, data in page.chunks)
@@ -103,14 +112,33 @@ def read_pages(directory: os.PathLike[str], cursors: Sequence[Sequence[Any]]) ->
 
 def extents(descriptor: int, offset: int) -> Iterator[tuple[int, int]]:
     """Where each chunk starts and stops, of the chain that begins at `offset`."""
+    for start, size, _ in _headers(descriptor, offset):
+        yield start, start + HEADER_BYTES + size
+
+
+def _headers(descriptor: int, offset: int) -> Iterator[tuple[int, int, int]]:
+    """The offset, the size and the stream of each chunk."""
     while len(header := os.pread(descriptor, HEADER_BYTES, offset)) == HEADER_BYTES:
         following, size, _, _, stream = _HEADER.unpack(header)
-        if stream not in (STDOUT, STDERR):
+        if stream not in (STDOUT, STDERR, FILE_NOTE):
             return
-        yield offset, offset + HEADER_BYTES + size
+        yield offset, size, stream
         if following <= offset:
             return
         offset = following
+
+
+def _read_end(descriptor: int, first: int, last_bytes: int) -> Page:
+    kept: defaultdict[int, deque[tuple[int, int]]] = defaultdict(deque)
+    kept_bytes: defaultdict[int, int] = defaultdict(int)
+    for offset, size, stream in _headers(descriptor, first):
+        kept[stream].append((offset, size))
+        kept_bytes[stream] += size
+        while stream != FILE_NOTE and kept_bytes[stream] - kept[stream][0][1] > last_bytes:
+            kept_bytes[stream] -= kept[stream].popleft()[1]
+    offsets = sorted(offset for chunks in kept.values() for offset, _ in chunks)
+    chunks = [chunk for at in offsets for chunk in _read_page(descriptor, at, False, 1).chunks]
+    return Page(chunks, offsets[-1] if offsets else first, bool(offsets), more=False)
 
 
 def _read_page(descriptor: int, offset: int, consumed: bool, budget: int) -> Page:

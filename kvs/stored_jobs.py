@@ -2,7 +2,9 @@
 
 import sqlite3
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 from nestor.kvs.database import get_blob
@@ -55,15 +57,18 @@ class Standing(NamedTuple):
     elements: dict[str, IdSet] = {}  # with the positions that have ended in each state  # noqa: RUF012
 
 
+_NO_ELEMENT = Standing(CANCELLED, started=False)  # a correction may have removed it
+
+
 @dataclass
 class Intake:
     jobs: list[StoredJob] = field(default_factory=list)
     blobs: dict[bytes, bytes] = field(default_factory=dict)
     standings: dict[Dependency, Standing] = field(default_factory=dict)
 
-    def add_needs(self, database: sqlite3.Connection) -> "Intake":
-        """Look up the blobs that the jobs name, and what they depend on."""
-        for digest in {job.spec for job in self.jobs}:
+    def add_needs(self, database: sqlite3.Connection, others: Iterable[StoredJob] = ()) -> "Intake":
+        """Look up the blobs that the jobs and some `others` name, and what they depend on."""
+        for digest in {job.spec for job in chain(self.jobs, others)}:
             spec = unpack_spec(self._blob(database, digest))
             self._blob(database, spec.environment)
             if spec.items:
@@ -72,6 +77,13 @@ class Intake:
                 if dependency not in self.standings:
                     self.standings[dependency] = standing(database, dependency)
         return self
+
+    def check_dependencies(self) -> None:
+        for (kind, job, index), known in self.standings.items():
+            if known is _NO_ELEMENT:
+                raise RefusedError(
+                    f"the dependency {kind}:{format_id(job, index)} names no element"
+                )
 
     def _blob(self, database: sqlite3.Connection, digest: bytes) -> bytes:
         if digest not in self.blobs:
@@ -180,7 +192,8 @@ def standing(database: sqlite3.Connection, dependency: Dependency) -> Standing:
         return Standing(row[0], row[1] is not None, indexes, ended_elements(database, job))
     if index is None:
         return Standing(row[0], row[1] is not None)
-    position = _position(spec_of(database, job).indexes, kind, job, index)
+    if (position := Indexes(spec_of(database, job).indexes).position(index)) is None:
+        return _NO_ELEMENT
     attempt = database.execute(
         "SELECT final, state FROM attempts WHERE job = ? AND position = ? ORDER BY number DESC",
         (job, position),
@@ -194,16 +207,10 @@ def standing(database: sqlite3.Connection, dependency: Dependency) -> Standing:
 
 
 def _last_standing(tombstone: Tombstone, dependency: Dependency) -> Standing:
-    kind, job, index = dependency
+    kind, _, index = dependency
     outcomes = tombstone.outcomes
     if kind == "aftercorr" or index is None:
         return Standing(tombstone.state, bool(tombstone.started), outcomes.indexes, outcomes.ended)
-    position = _position(outcomes.indexes, kind, job, index)
+    if (position := Indexes(outcomes.indexes).position(index)) is None:
+        return _NO_ELEMENT
     return Standing(outcomes.state_at(position), position not in outcomes.never_started)
-
-
-def _position(indexes: Ranges, kind: str, job: int, index: int) -> int:
-    position = Indexes(indexes).position(index)
-    if position is None:
-        raise RefusedError(f"the dependency {kind}:{format_id(job, index)} names no element")
-    return position

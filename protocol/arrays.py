@@ -7,8 +7,8 @@ gaps, so that any run of neighbouring elements is one range whatever the step.
 import re
 from array import array
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, chain, pairwise
 
 from nestor.protocol import limits
 from nestor.protocol.errors import RefusedError
@@ -17,7 +17,6 @@ from nestor.protocol.idset import IdSet
 Ranges = tuple[tuple[int, int, int], ...]  # first, last, step
 
 _RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18})(?::([0-9]{1,18}))?)?")
-_PLACEHOLDER = re.compile(rb"\{([^{}]+)\}")
 
 
 def parse_indexes(text: str) -> Ranges:
@@ -33,6 +32,11 @@ def parse_indexes(text: str) -> Ranges:
             raise RefusedError(f"the range {match[0]} is empty; give a step of at least 1")
         ranges.append((int(first), int(last or first), int(step or 1)))
     return tuple(sorted(ranges))
+
+
+def as_ranges(indexes: Iterable[int]) -> Ranges:
+    """Rising indexes, with neighbours joined."""
+    return tuple((start, stop - 1, 1) for start, stop in IdSet.of(indexes).ranges())
 
 
 class Indexes:
@@ -54,6 +58,9 @@ class Indexes:
                 f"an array of {self.size:,} elements is over the limit of "
                 f"{limits.ARRAY_ELEMENTS:,}; split it"
             )
+
+    def __iter__(self) -> Iterator[int]:
+        return chain.from_iterable(self._ranges)
 
     def index(self, position: int) -> int:
         which = bisect_right(self._offsets, position) - 1
@@ -129,10 +136,3 @@ class Items:
 
     def row(self, position: int) -> list[bytes]:
         return self._blob[self._starts[position] : self._starts[position + 1] - 1].split(b"\0")
-
-
-def substitute(word: bytes, values: Mapping[bytes, bytes]) -> bytes:
-    """Replace known `{names}` in one pass, so that a value is never searched for names itself."""
-    if b"{" not in word:
-        return word
-    return _PLACEHOLDER.sub(lambda match: values.get(match[1], match[0]), word)

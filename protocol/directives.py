@@ -14,7 +14,7 @@ _QUOTED_OR_COMMENT = r"""("(?>\\.|[^"\\])*+"|'[^']*+'|\\.)|\s#.*"""
 def script_options(path: FilePath) -> list[str]:
     """The words of the `#NESTOR` lines above the first command, split as a shell would."""
     words = []
-    for number, line in enumerate(_head(path).splitlines(), 1):
+    for number, line in enumerate(script_head(path).splitlines(), 1):
         line = line.strip()
         if line and not line.startswith(b"#"):
             break
@@ -31,7 +31,8 @@ def script_options(path: FilePath) -> list[str]:
     return words
 
 
-def _head(path: FilePath) -> bytes:
+def script_head(path: FilePath) -> bytes:
+    """Empty for what is no readable file."""
     if not os.path.isfile(path):  # reading a pipe would block, or take what the job should read
         return b""
     try:

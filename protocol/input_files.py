@@ -27,7 +27,8 @@ def read_bytes(path: FilePath | int, limit_bytes: int = limits.DESCRIPTION_FILE_
     """The content of a file, a pipe or an open descriptor."""
     content = io.BytesIO()
     try:
-        with open(path, "rb", closefd=not isinstance(path, int)) as file:
+        name = path if isinstance(path, int) else os.path.expanduser(path)
+        with open(name, "rb", closefd=not isinstance(path, int)) as file:
             # One read would reserve the whole limit, which `ulimit -v` may not allow.
             while content.tell() <= limit_bytes and content.write(file.read1(_PIECE_BYTES)):
                 pass

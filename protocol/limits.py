@@ -2,6 +2,8 @@
 
 MESSAGE_BYTES = 256 * 2**20
 ARRAY_ELEMENTS = 100_000_000
+ELEMENTS_WITH_RESOURCES = 1_000_000  # of an array whose rows give resources
+VARIANTS = 10_000  # the different sets of resources that those ask for
 NESTING_DEPTH = 16
 HOSTLIST_NAMES = 1_000_000
 CORES_PER_NODE = 65_536

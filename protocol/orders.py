@@ -39,6 +39,9 @@ class Launch(NamedTuple):
     attached: bool = False
     hosts_mpirun: bool = False  # the part stays open for `Execute`, even with no task
     is_broker: bool = False  # the task is a child's broker, which signals its own descendants
+    collected: tuple[int, ...] = ()  # streams that are captured, as the leader writes their files
+    script: bytes | None = None  # the stored copy of the first word
+    submitted_in: bytes | None = None  # given if `cwd` is this run's own, and may have to be made
 
     @property
     def job_id(self) -> str:
@@ -96,6 +99,7 @@ class Execute(NamedTuple):
 class ReadOutput(NamedTuple):
     question: int
     cursors: tuple[tuple[Any, ...], ...]
+    last_bytes: int | None = None
 
 
 class PassBarrier(NamedTuple):
@@ -171,6 +175,7 @@ class Held(NamedTuple):
     allocation: Any  # packed; None while it stands by
     started_at: float | None
     ended: bool
+    collected: tuple[int, ...] = ()
 
 
 class Census(NamedTuple):

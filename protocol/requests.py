@@ -30,6 +30,14 @@ class Reply(NamedTuple):
         raise getattr(errors, self.error, errors.NestorError)(self.body)
 
 
+class Submitted(NamedTuple):
+    """The answer to `submit` for one job."""
+
+    job: int
+    existed: bool  # an earlier submit had made it, and it is left as it was
+    notice: str | None = None  # for the submitter
+
+
 def pack_result(request_id: int, body: Any) -> bytes:
     return pack((request_id, None, body))
 

@@ -12,6 +12,7 @@ class Settings(NamedTuple):
     state_dir: str
     command: tuple[bytes, ...] = ()
     cwd: bytes = b"/"
+    script: bytes | None = None  # in a child, the stored copy of COMMAND's first word
     remote_command: bool = False  # a client stands in for COMMAND, and says when it has ended
     keep_alive: bool = False
     resume: bool = False
@@ -33,6 +34,7 @@ class Settings(NamedTuple):
     fan_out: int = 32
     lease_seconds: float = 20.0
     grace_seconds: float = 5.0
+    in_allocation: bool = False  # of a batch system; set by the supervisor
     # Only for the brokers of `nestor join`:
     joins: bool = False
     leave_at: float | None = None  # Unix seconds

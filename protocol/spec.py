@@ -36,6 +36,14 @@ class ChildSpec(NamedTuple):
     serves: int | None = None  # the array of the parent whose elements this child runs
 
 
+class Variant(NamedTuple):
+    """What an element asks for. Those of one array differ in it if their rows give resources."""
+
+    shape: Shape = Shape()
+    time_limit: float | None = None
+    priority: int = 0
+
+
 class JobSpec(NamedTuple):
     shape: Shape = Shape()
     cwd: bytes = b"/"
@@ -65,6 +73,26 @@ class JobSpec(NamedTuple):
     attached: bool = False  # its standard input comes from the submitter
     bound: bool = False  # it is cancelled when the submitter goes
     child: ChildSpec | None = None
+    directory: bytes | None = None  # with placeholders: where tasks start, counted from `cwd`
+    append: bool = False  # to the files of `output` and `error`
+    row_options: tuple[tuple[str, str], ...] = ()  # options with placeholders, as they were given
+    variants: tuple[Variant, ...] = ()  # what those come to, in place of its own three fields
+    variant_numbers: bytes = b""  # of each element, in four bytes
+    script_path: bytes | None = None  # in a chunk of a fan-out, where its parent keeps `script`
+    # What the submitter found out about the request. None of it makes two requests differ.
+    source: bytes | None = None  # the file of the items, and any selection among them
+    reads_index: bool = False  # an item that gets another index makes another run
+    repeated_paths: tuple[int, ...] = ()  # the streams for which two rows name the same file
+
+    @property
+    def all_variants(self) -> tuple[Variant, ...]:
+        return self.variants or (Variant(self.shape, self.time_limit, self.priority),)
+
+    def variant_number(self, position: int) -> int:
+        return int.from_bytes(self.variant_numbers[4 * position : 4 * position + 4])
+
+    def variant(self, position: int) -> Variant:
+        return self.all_variants[self.variant_number(position)]
 
 
 def digest(blob: bytes) -> bytes:
@@ -75,10 +103,16 @@ def to_fields(record: Any) -> dict[str, Any]:
     """The fields of a named tuple that differ from their defaults."""
     defaults = record._field_defaults
     return {
-        name: to_fields(value) if isinstance(value, Shape | ChildSpec) else value
+        name: _stored(name, value)
         for name, value in zip(record._fields, record, strict=True)
         if name not in defaults or value != defaults[name]
     }
+
+
+def _stored(name: str, value: Any) -> Any:
+    if name == "variants":
+        return list(map(to_fields, value))
+    return to_fields(value) if isinstance(value, Shape | ChildSpec) else value
 
 
 def pack_spec(spec: JobSpec) -> bytes:
@@ -90,6 +124,11 @@ def unpack_spec(blob: bytes) -> JobSpec:
     fields = unpack(blob)
     fields["shape"] = Shape(**fields.get("shape", {}))
     fields["dependencies"] = tuple(map(Dependency._make, fields.get("dependencies", ())))
+    if "variants" in fields:
+        fields["variants"] = tuple(
+            Variant(**each | {"shape": Shape(**each.get("shape", {}))})
+            for each in fields["variants"]
+        )
     if "child" in fields:
         fields["child"] = ChildSpec(**fields["child"])
     return JobSpec(**fields)
@@ -103,6 +142,7 @@ def program_name(packed_argv: bytes) -> str:
 
 def identity(spec: JobSpec) -> bytes:
     """What makes two requests the same: all but the environment and what follows the clock."""
+    spec = spec._replace(source=None, reads_index=False, repeated_paths=())
     return pack_spec(spec._replace(environment=b"", begin=None, deadline=None))
 
 
@@ -117,4 +157,14 @@ def amend(spec: JobSpec, changes: dict[str, Any]) -> JobSpec:
         raise RefusedError(
             f"a job's {min(map(str, unknown)):.60} cannot be changed; submit a new job"
         )
-    return spec._replace(**{**changes, "shape": spec.shape._replace(**shape)})
+    of_variants = {name: value for name, value in changes.items() if name in Variant._fields}
+    variants = tuple(
+        each._replace(**of_variants)._replace(shape=each.shape._replace(**shape))
+        for each in spec.variants
+    )
+    return spec._replace(**changes)._replace(shape=spec.shape._replace(**shape), variants=variants)
+
+
+def describe_changes(changes: dict[str, Any]) -> str:
+    flat = {**changes.get("shape", {}), **changes}
+    return ", ".join(f"{field}={value}" for field, value in flat.items() if field != "shape")

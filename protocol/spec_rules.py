@@ -4,9 +4,10 @@ import math
 import signal
 
 from nestor.protocol import limits
+from nestor.protocol.arrays import Indexes
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.shape import Shape
-from nestor.protocol.spec import JobSpec
+from nestor.protocol.spec import JobSpec, Variant
 
 _LARGEST = 2**62
 # The launcher opens a job's files, so these would name the launcher's own streams.
@@ -14,9 +15,18 @@ _OWN_DESCRIPTORS = (b"/dev/stdin", b"/dev/stdout", b"/dev/stderr", b"/dev/fd/", 
 
 
 def check_spec(spec: JobSpec) -> None:
-    check_shape(spec.shape)
+    _within("the different sets of resources", len(spec.variants), 0, limits.VARIANTS)
+    for variant in spec.all_variants:
+        check_variant(variant)
     _check_numbers(spec)
     _check_combinations(spec)
+
+
+def check_variant(variant: Variant) -> None:
+    check_shape(variant.shape)
+    if variant.time_limit is not None and not 0 < variant.time_limit < math.inf:
+        raise RefusedError("a time limit must be above zero; leave it out for none")
+    _within("priority", variant.priority, -_LARGEST)
 
 
 def check_shape(shape: Shape, least_tasks: int = 1) -> None:
@@ -33,9 +43,6 @@ def check_shape(shape: Shape, least_tasks: int = 1) -> None:
 
 
 def _check_numbers(spec: JobSpec) -> None:
-    if spec.time_limit is not None and not 0 < spec.time_limit < math.inf:
-        raise RefusedError("a time limit must be above zero; leave it out for none")
-    _within("priority", spec.priority, -_LARGEST)
     _within("retries", spec.retries, 0)
     _within("begin time", spec.begin, 0)
     _within("deadline", spec.deadline, 0)
@@ -54,7 +61,7 @@ def _check_numbers(spec: JobSpec) -> None:
 
 
 def _check_combinations(spec: JobSpec) -> None:
-    paths = (spec.cwd, spec.input, spec.output, spec.error)
+    paths = (spec.cwd, spec.directory, spec.input, spec.output, spec.error)
     if any(path and b"\0" in path for path in paths):
         raise RefusedError("a path holds a NUL byte")
     if any(path and path.startswith(_OWN_DESCRIPTORS) for path in paths):
@@ -63,7 +70,16 @@ def _check_combinations(spec: JobSpec) -> None:
         raise RefusedError("only `submit` takes an array")
     if not spec.indexes and (spec.items or spec.max_running or spec.max_failures or spec.fan_out):
         raise RefusedError("that option is for arrays; add --array, --each-line or --each-row")
-    if spec.origin or (spec.child and spec.child.serves):
+    if any(b"\0" in word for variable in spec.variables for word in variable):
+        raise RefusedError("a variable holds a NUL byte")
+    if spec.variants or spec.variant_numbers:
+        size = Indexes(spec.indexes).size
+        numbers = map(spec.variant_number, range(size))
+        if len(spec.variant_numbers) != 4 * size or max(numbers, default=0) >= len(spec.variants):
+            raise RefusedError("an array does not have resources for each element")
+        if not size:
+            raise RefusedError("only an array's rows can give resources")
+    if spec.origin or spec.script_path or (spec.child and spec.child.serves):
         raise RefusedError("only a fan-out makes chunks and workers")
 
 

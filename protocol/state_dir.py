@@ -23,7 +23,7 @@ class Endpoint(NamedTuple):
 
 class StateDir:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(os.path.abspath(path))
+        self.path = Path(os.path.abspath(os.path.expanduser(path)))
         self.database = self.path / "state.db"
         self.settings = self.path / "settings"
         self.owners = self.path / "owner"

@@ -12,6 +12,8 @@ CANCELLED: Final = "cancelled"
 INTERRUPTED: Final = "interrupted"
 # Not a state: the reason of a job of which only the outcome is left, and the event that says so.
 PURGED: Final = "purged"
+# How the reason of a job begins that has completed, though some of its work may be missing.
+BACKGROUND_KILLED: Final = "its background processes were killed"
 
 ACTIVE: Final = (PENDING, RUNNING)
 WORST_FIRST: Final = (FAILED, TIMEOUT, CANCELLED, COMPLETED)

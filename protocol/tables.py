@@ -3,12 +3,17 @@
 import codecs
 import csv
 import io
+import os
 import re
 
 from nestor.protocol import limits
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.input_files import FilePath, naming, read_bytes
+from nestor.protocol.notices import warn
 
+_SETS_UP = re.compile(
+    rb"\s*(?:(?:cd|export|module|ml|source|\.|conda activate|set|ulimit)\s[^;&|]*|\w+=\S*)\s*"
+)
 _DELIMITERS = "\t;,"  # the least likely to be part of a column's name first
 _BYTES_AS_TEXT = "latin-1"  # maps each byte to one character and back, for the csv module
 
@@ -19,7 +24,41 @@ def read_lines(path: FilePath) -> list[bytes]:
         lines = [line for line in _content(path).splitlines() if line.strip()]
         if not lines:
             raise RefusedError("is empty; write one item a line")
-        return lines
+    if comments := [line for line in lines if line.lstrip().startswith(b"#")]:
+        _warn_of_comments(path, "line", len(comments), comments[0])
+    return lines
+
+
+def read_commands(path: FilePath) -> dict[int, bytes]:
+    """A file's commands by line number. A line that ends in a backslash goes on in the next."""
+    commands: dict[int, list[bytes]] = {}
+    unfinished = None
+    with naming(_label(path)):
+        for number, line in enumerate(_content(path).splitlines(), 1):
+            if unfinished is None and line.strip()[:1] in (b"", b"#"):
+                continue
+            unfinished = unfinished or number
+            goes_on = (len(line) - len(line.rstrip(b"\\"))) % 2
+            commands.setdefault(unfinished, []).append(line[:-1] if goes_on else line)
+            unfinished = unfinished if goes_on else None
+        if not commands:
+            raise RefusedError("holds no command; write one on each line")
+    joined = {number: b"".join(lines) for number, lines in commands.items()}
+    for number, line in joined.items():
+        if _SETS_UP.fullmatch(line):
+            warn(
+                f"{_label(path)}: line {number} has no effect on the others, as each line has a "
+                "shell of its own; do it before you submit, or join it to each with &&"
+            )
+            break
+    return joined
+
+
+def _warn_of_comments(path: FilePath, unit: str, count: int, first: bytes) -> None:
+    warn(
+        f"{_label(path)}: every {unit} is run, even the {count:,} that begin with #, such as "
+        f"{os.fsdecode(first)!r:.40}; remove any that are comments"
+    )
 
 
 def read_rows(path: FilePath) -> tuple[list[str], list[list[bytes]]]:
@@ -47,7 +86,9 @@ def read_rows(path: FilePath) -> tuple[list[str], list[list[bytes]]]:
                         f"name it in line {header_line}, the header"
                     )
         rows = [[cells[column] for column in named] for _, cells in body]
-        return [names[column] for column in named], rows
+    if comments := [row[0] for row in rows if row[0].startswith(b"#")]:
+        _warn_of_comments(path, "row", len(comments), comments[0])
+    return [names[column] for column in named], rows
 
 
 def _label(path: FilePath) -> object:

@@ -108,9 +108,9 @@ class Crew:
             await asyncio.sleep(_RETRY_SECONDS)
             self.size -= len(jobs)
             return
-        self._unready |= {job for job, _ in accepted} - self._started_at.keys()
+        self._unready |= {job for job, *_ in accepted} - self._started_at.keys()
         async with asyncio.TaskGroup() as tasks:
-            for job, _ in accepted:
+            for job, *_ in accepted:
                 tasks.create_task(self._follow(job, on_end))
             if self._may_grow:
                 await self._measure()

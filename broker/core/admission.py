@@ -5,7 +5,7 @@ from functools import partial
 from nestor.broker.core import dependencies, fan_out
 from nestor.broker.core.ending import end_if_done
 from nestor.broker.core.model import Job
-from nestor.broker.core.queueing import get_template, refresh, use_template
+from nestor.broker.core.queueing import get_template, refresh, use_template, withdraw
 from nestor.broker.core.state import State
 from nestor.kvs.stored_jobs import Intake, StoredJob, StoredProgress
 from nestor.protocol.idset import IdSet
@@ -16,10 +16,10 @@ def admit(state: State, intake: Intake) -> None:
         if stored.id in state.jobs:
             _extend(state, state.jobs[stored.id], stored, intake)
         else:
-            _admit_one(state, stored, intake)
+            admit_one(state, stored, intake)
 
 
-def _admit_one(state: State, stored: StoredJob, intake: Intake) -> None:
+def admit_one(state: State, stored: StoredJob, intake: Intake) -> None:
     template = get_template(state, stored.spec, intake.blobs)
     job = state.jobs[stored.id] = Job(stored.id, template, stored.argv, stored.submitted_at)
     use_template(job, template)
@@ -60,9 +60,9 @@ def _extend(state: State, job: Job, stored: StoredJob, intake: Intake) -> None:
     progress.ready.update(positions)
     progress.tries |= {p: tries for p, tries in stored.progress.tries.items() if p in positions}
     if positions:
-        progress.ended_at = progress.reason = None
+        progress.ended_at = progress.reason = progress.shared_files = None
     state.changes.jobs[job.id] = job
-    state.dispatcher.offer(job, 0)
+    withdraw(state, job)
     use_template(job, get_template(state, stored.spec, intake.blobs))
     dependencies.gate(state, job, positions, intake.standings)
     if job.template.spec.fan_out:

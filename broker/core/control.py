@@ -3,7 +3,13 @@
 from nestor.broker.core import fan_out, grants
 from nestor.broker.core.ending import cancel, end_attempt
 from nestor.broker.core.model import Job, Verdict
-from nestor.broker.core.queueing import add_template, recall_standby, refresh, use_template
+from nestor.broker.core.queueing import (
+    add_template,
+    recall_standby,
+    refresh,
+    use_template,
+    withdraw,
+)
 from nestor.broker.core.state import State
 from nestor.protocol.spec import JobSpec, digest, pack_spec
 from nestor.protocol.states import INTERRUPTED
@@ -25,7 +31,7 @@ def update(state: State, job: Job, spec: JobSpec, summary: str) -> None:
     """Give a job a new spec. Of attempts that are running, only the time limit changes."""
     old, packed = job.template, pack_spec(spec)
     state.changes.rows.blobs[digest(packed)] = packed
-    state.dispatcher.offer(job, 0)
+    withdraw(state, job)
     shared = state.templates.get(digest(packed))
     use_template(
         job, shared or add_template(state, digest(packed), spec, old.environment, old.items)
@@ -34,12 +40,12 @@ def update(state: State, job: Job, spec: JobSpec, summary: str) -> None:
         fan_out.enlist(state, job)
     refresh(state, job)
     recall_standby(state)
-    if spec.time_limit != old.spec.time_limit:
-        for attempt in job.attempts.values():
-            if attempt.run:
-                grants.set_time_limit(state, attempt, spec.time_limit)
-                if attempt.tenancy:
-                    grants.revise(state, attempt)
+    for position, attempt in job.attempts.items():
+        time_limit = spec.variant(position).time_limit
+        if attempt.run and time_limit != old.spec.variant(position).time_limit:
+            grants.set_time_limit(state, attempt, time_limit)
+            if attempt.tenancy:
+                grants.revise(state, attempt)
     state.changes.jobs[job.id] = job
     state.record("updated", summary, job.id)
 

@@ -43,7 +43,19 @@ def watch(state: State, job: Job, standings: Mapping[Dependency, Standing]) -> N
             elif not met:
                 _give_up(state, job, None, dependency, standing.state)
     if job.template.indexes:
-        gate(state, job, job.progress.unfinished.copy(), standings)
+        gate(state, job, job.progress.ready.copy(), standings)
+
+
+def unwatch(state: State, job: Job) -> None:
+    """Undo `watch`, so that the job can look at its dependencies afresh."""
+    for _, target, index in job.template.spec.dependencies:
+        if watchers := state.watchers.get(target):
+            watchers.corresponding.pop(job, None)
+            if waiting := watchers.by_index.get(index):
+                watchers.by_index[index] = [each for each in waiting if each[0] is not job]
+                job.blockers -= len(waiting) - len(watchers.by_index[index])
+    while job.progress.gates:
+        job.progress.ready.update(job.progress.gates.popitem()[1])
 
 
 def gate(
@@ -98,8 +110,9 @@ def _tell_elements(
     if len(positions) == 1:
         named = [indexes.index(positions.lowest())]
     else:
-        named = [index for index in watchers.by_index if index is not None]
-        named = [index for index in named if indexes.position(index) in positions]  # type: ignore[operator]
+        # A correction may have removed an index, which then has no position.
+        found = {index: indexes.position(index) for index in watchers.by_index if index is not None}
+        named = [index for index, at in found.items() if at is not None and at in positions]
     for index in named:
         _tell(state, target, index, outcome, started)
     if outcome not in ACTIVE:

@@ -81,13 +81,42 @@ def _is_awaited(state: State, attempt: Attempt) -> bool:
 
 
 def conclude(state: State, attempt: Attempt) -> None:
-    """Give the element its result, or put it back in the queue."""
-    if state.attempts.pop(attempt.id, None) is None:
+    """Settle how an attempt has ended, and record that once its files are complete."""
+    if attempt.id not in state.attempts or attempt.awaits_files:
         return
+    attempt.outcome = _judge(state, attempt)
+    if attempt in state.collecting:
+        attempt.awaits_files = state.collector_is_due = True
+    else:
+        _record_end(state, attempt, attempt.outcome)
+
+
+def on_collected(state: State, attempt: Attempt, failure: str | None) -> None:
+    """The collector has written an attempt's files, or says why it could not."""
+    outcome, verdict = attempt.outcome, attempt.verdict
+    assert outcome
+    del state.collecting[attempt]
+    if verdict and verdict.state == CANCELLED:
+        outcome = outcome._replace(state=CANCELLED, reason=verdict.reason)
+    elif failure and outcome.state == COMPLETED:
+        outcome = outcome._replace(state=FAILED, reason=f"{failure}; `nestor logs` has its output")
+    attempt.outcome = outcome
+    _record_end(state, attempt, outcome)
+
+
+def is_last(attempt: Attempt) -> bool:
+    """Whether an attempt that has its outcome gives its element the result."""
+    assert attempt.outcome
+    kind, retries = attempt.outcome.state, attempt.job.template.spec.retries
+    is_retried = kind in (FAILED, TIMEOUT) and attempt.tries.failures < retries
+    return kind != INTERRUPTED and not is_retried
+
+
+def _record_end(state: State, attempt: Attempt, outcome: Ended) -> None:
+    """Give the element its result, or put it back in the queue."""
     job, position = attempt.job, attempt.position
     progress = job.progress
-    del progress.attempts[position]
-    outcome = attempt.outcome = _judge(state, attempt)
+    del state.attempts[attempt.id], progress.attempts[position]
     if attempt.started_at is None:
         _withdraw(state, attempt)
         return
@@ -105,7 +134,7 @@ def conclude(state: State, attempt: Attempt) -> None:
             progress.delayed[position] = "what it has left does not fit before the instance ends"
         else:
             progress.ready.add(position)
-    elif kind in (FAILED, TIMEOUT) and attempt.tries.failures < spec.retries:
+    elif kind != COMPLETED and not is_last(attempt):
         kind = "retrying"
         _retry_later(state, attempt)
     else:
@@ -118,6 +147,8 @@ def conclude(state: State, attempt: Attempt) -> None:
     if attempt.final:
         if not spec.indexes:
             progress.reason = outcome.reason
+        elif kind == COMPLETED and outcome.reason:
+            progress.reason = f"in element {event[2]} {outcome.reason}"
         end_if_done(state, job)
         if kind in (FAILED, TIMEOUT):
             check_failures(state, job)

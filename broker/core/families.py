@@ -65,5 +65,5 @@ class Family:
         return [
             job
             for job in self.arrays.values()
-            if job.progress.ready and not (job.held or job.blockers)
+            if job.progress.ready and not (job.held or job.blockers or job.progress.corrections)
         ]

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 
 from nestor.broker.core.ending import cancel, check_failures, end_elements
 from nestor.broker.core.families import Chunk, ChunkReport, Family, Worker
+from nestor.broker.core.launches import script_path
 from nestor.broker.core.model import Job
 from nestor.broker.core.pace import MAX_PERIOD_SECONDS
 from nestor.broker.core.state import State
@@ -238,8 +239,6 @@ def lend(state: State, family: Family, worker: Worker, wanted: int, least: int) 
 def _describe(state: State, job: Job, positions: IdSet) -> Chunk:
     template, spec, argv = job.template, job.template.spec, unpack(job.argv)
     assert template.indexes
-    if spec.script:
-        argv = (bytes(state.state_dir.scripts / spec.script.hex()), *argv[1:])
     items = pack_items([template.items.row(p) for p in positions]) if template.items else None
     home = () if spec.origin else ((b"NESTOR_URI", state.state_dir.uri().encode()),)
     part = spec._replace(
@@ -249,6 +248,7 @@ def _describe(state: State, job: Job, positions: IdSet) -> Chunk:
         fan_out=spec.fan_out[1:],
         origin=spec.origin or job.id,
         script=None,
+        script_path=script_path(state, spec),
         begin=None,
         max_running=None,
         max_failures=None,

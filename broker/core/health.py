@@ -112,7 +112,7 @@ def _has_witness(state: State, accused: Member) -> bool:
         or any(attempt.job.template is job.template for attempt in member.attempts.values())
         or (accused.on_trial and not member.attempts)
     ]
-    shape = job.demand.shape
+    shape = accused.quick_failures[0].demand.shape
     return bool(witnesses) and not state.dispatcher.refusal(shape, state.blueprint(witnesses))
 
 

@@ -5,10 +5,11 @@ from itertools import accumulate
 
 from nestor.broker.core.model import Attempt, Job
 from nestor.broker.core.state import State
-from nestor.protocol.arrays import substitute
+from nestor.protocol.invocation import invoke
 from nestor.protocol.orders import Define, Launch, Seat, Variables
 from nestor.protocol.settings import Settings, pack_settings
 from nestor.protocol.shape import Shape
+from nestor.protocol.spec import JobSpec
 from nestor.protocol.wire import unpack
 from nestor.resources.allocation import Allocation
 from nestor.resources.gpus import gpu_environment
@@ -26,7 +27,7 @@ def send_launches(state: State, attempt: Attempt, nodes: tuple[str, ...]) -> Non
     spec = attempt.job.template.spec
     allocation = attempt.run.allocation
     launch = describe(state, attempt)
-    seats = _seats(state, allocation, attempt.job.demand.shape, attempt.is_one_process)
+    seats = _seats(state, allocation, attempt.demand.shape, attempt.is_one_process)
     for node, seat in seats.items():
         if node in nodes:
             if spec.child:
@@ -49,50 +50,40 @@ def describe(state: State, attempt: Attempt) -> Launch:
     """The order without a seat, as a standby attempt gets it."""
     job, position = attempt.job, attempt.position
     template, spec = job.template, job.template.spec
-    argv = unpack(job.argv)
-    if spec.script:
-        script = state.state_dir.scripts / spec.script.hex()
-        argv = (bytes(script), *argv[1:])
-    variables = dict(spec.variables)
+    job_id, number = b"%d" % (spec.origin or job.id), b"%d" % attempt.tries.number
+    values = template.values(position)
+    argv, cwd, variables, files = invoke(spec, unpack(job.argv), values, job_id, number)
     if state.settings.emulate and attempt.is_one_process:
         variables = _EMULATED_MPI | variables
-    variables[b"NESTOR_JOB_ID"] = b"%d" % (spec.origin or job.id)
-    variables[b"NESTOR_ATTEMPT"] = b"%d" % attempt.tries.number
-    values = {}
+    variables[b"NESTOR_JOB_ID"], variables[b"NESTOR_ATTEMPT"] = job_id, number
     if template.indexes:
-        values[b"index"] = values[b"item"] = b"%d" % template.indexes.index(position)
-        variables[b"NESTOR_ARRAY_INDEX"] = values[b"index"]
-        if template.items:
-            row = template.items.row(position)
-            values[b"item"] = b",".join(row)
-            values.update(zip(map(os.fsencode, spec.columns), row, strict=False))
+        variables[b"NESTOR_ARRAY_INDEX"] = b"%d" % template.indexes.index(position)
         variables[b"NESTOR_ITEM"] = values[b"item"]
-        if b"{" in job.argv:
-            argv = tuple([substitute(word, values) for word in argv])
-    files = None
-    if spec.input or spec.output or spec.error:
-        own = {b"id": variables[b"NESTOR_JOB_ID"], b"attempt": variables[b"NESTOR_ATTEMPT"]}
-        paths = (spec.input, spec.output, spec.error or spec.output)
-        source, output, error = (path and substitute(path, own | values) for path in paths)
-        files = (source, output, error)
     return Launch(
         attempt.id,
         job.id,
         position,
         attempt.tries.number,
         argv,
-        spec.cwd,
+        cwd,
         spec.environment,
         variables,
         attempt.lane.id if attempt.lane else 0,
         None,
-        spec.time_limit,
+        attempt.demand.time_limit,
         spec.warning,
         files,
         spec.attached,
         attempt.is_one_process,
         bool(spec.child),
+        attempt.collected,
+        script_path(state, spec),
+        spec.cwd if spec.directory else None,
     )
+
+
+def script_path(state: State, spec: JobSpec) -> bytes | None:
+    return bytes(state.state_dir.scripts / spec.script.hex()) if spec.script else spec.script_path
 
 
 def _seats(state: State, allocation: Allocation, shape: Shape, once: bool) -> dict[str, Seat]:
@@ -164,6 +155,7 @@ def _as_broker(state: State, attempt: Attempt, launch: Launch, seat: Seat, node:
     settings = Settings(
         str(state.state_dir.child(job.id).path),
         cwd=launch.cwd,
+        script=launch.script,
         remote_command=child.remote_command,
         keep_alive=child.keep_alive,
         ignore_failures=child.ignore_failures,
@@ -188,4 +180,4 @@ def _as_broker(state: State, attempt: Attempt, launch: Launch, seat: Seat, node:
         words = (b"nestor.broker.follower", packed, os.fsencode(node))
         launch = launch._replace(time_limit=None, warning=None)
     argv = (state.python, b"-P", b"-m", *words)
-    return launch._replace(argv=argv, seat=seat._replace(tasks=(seat.whole,)))
+    return launch._replace(argv=argv, script=None, seat=seat._replace(tasks=(seat.whole,)))

@@ -9,8 +9,9 @@ A job has one element, or many if it is an array. An element is tried by one att
 Nothing is ever revived: running an element again is a new attempt with a new id.
 """
 
+import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -18,11 +19,15 @@ from nestor.broker.core.tenancies import Tenancy
 from nestor.kvs.stored_jobs import Tries
 from nestor.protocol.arrays import Indexes, Items
 from nestor.protocol.idset import IdSet
+from nestor.protocol.invocation import invoke
 from nestor.protocol.orders import Ended, Variables
+from nestor.protocol.placeholders import element_values
 from nestor.protocol.spec import JobSpec
 from nestor.protocol.states import COMPLETED
 from nestor.resources.graph import Vertex
 from nestor.scheduler_plugins.dispatcher import Demand, Running, Waiting
+
+_NO_POSITIONS = IdSet()
 
 
 @dataclass(eq=False)
@@ -51,6 +56,7 @@ class Template:
     items: Items | None
     lane: Lane | None  # None if such jobs never stand by
     demand: Demand  # of the latest such job, for the next to share
+    shared_streams: Sequence[int] = ()  # that several elements write to one file
 
     @property
     def size(self) -> int:
@@ -59,6 +65,35 @@ class Template:
     def index(self, position: int) -> int | None:
         return self.indexes.index(position) if self.indexes else None
 
+    @property
+    def replaces_shared_files(self) -> bool:
+        return bool(self.shared_streams) and not self.spec.append
+
+    def values(self, position: int) -> dict[bytes, bytes]:
+        """What an element's placeholders stand for."""
+        if self.indexes is None:
+            return {}
+        row = self.items.row(position) if self.items else ()
+        return element_values(self.indexes.index(position), self.spec.columns, row)
+
+    def paths(self, job: int, position: int, number: int) -> dict[int, bytes]:
+        """By stream, the file of one attempt."""
+        job_id = b"%d" % (self.spec.origin or job)
+        _, cwd, _, files = invoke(self.spec, (), self.values(position), job_id, b"%d" % number)
+        return {
+            stream: os.path.normpath(os.path.join(cwd, path))
+            for stream, path in enumerate(files or ())
+            if stream and path
+        }
+
+
+@dataclass(eq=False)
+class SharedFiles:
+    """Of the files that an array's elements share, those that hold nothing outdated."""
+
+    current: set[bytes] = field(default_factory=set)
+    failure: str | None = None
+
 
 class Progress:
     """How far a job has come."""
@@ -66,6 +101,7 @@ class Progress:
     __slots__ = (
         *("attempts", "counts", "cpu_seconds", "delayed", "ended_at", "gates", "max_rss_bytes"),
         *("ready", "reason", "running", "started_at", "tries", "unfinished"),
+        *("corrections", "offered", "shared_files", "subsets"),
     )
 
     def __init__(self, unfinished: IdSet) -> None:
@@ -82,6 +118,11 @@ class Progress:
         self.reason: str | None = None
         self.cpu_seconds = 0.0
         self.max_rss_bytes: int | None = None
+        self.corrections = 0  # that are under way; meanwhile no element starts
+        self.shared_files: SharedFiles | None = None  # None until they have been written anew
+        # Only if its rows give resources; see subsets.py.
+        self.offered = _NO_POSITIONS
+        self.subsets: dict[int, Subset] = {}  # by variant
 
 
 class Job(Waiting):
@@ -116,6 +157,23 @@ class Job(Waiting):
     def ended(self) -> bool:
         return self._progress is not None and self._progress.ended_at is not None
 
+    def demand_at(self, position: int) -> Demand:
+        if not self.template.spec.variants:
+            return self.demand
+        shape, time_limit, priority = self.template.spec.variant(position)
+        return self.demand._replace(shape=shape, time_limit=time_limit, priority=priority)
+
+
+class Subset(Waiting):
+    """Those ready elements of an array whose rows ask for the same as the one at `position`."""
+
+    __slots__ = ("job", "ready")
+
+    def __init__(self, job: Job, position: int) -> None:
+        super().__init__(job.id, job.demand_at(position), job.submitted_at, count=0)
+        self.job = job
+        self.ready = IdSet()
+
 
 class Verdict(NamedTuple):
     """Why the leader is ending an attempt."""
@@ -130,7 +188,7 @@ class Attempt:
     __slots__ = (
         *("barrier", "cpu_seconds", "ended_at", "final", "id", "job", "lane", "max_rss_bytes"),
         *("nodes", "open", "outcome", "output", "position", "run", "standing_by", "started_at"),
-        *("has_grown", "tenancy", "tries", "verdict"),
+        *("awaits_files", "collected", "has_grown", "tenancy", "tries", "verdict"),
     )
 
     def __init__(self, id: int, job: Job, position: int, tries: Tries, nodes: tuple[str, ...]):
@@ -154,6 +212,12 @@ class Attempt:
         self.output: dict[str, tuple[str, int, int | None]] = {}  # segment, offset, size by node
         self.barrier: dict[str, tuple[int, Variables]] | None = None
         self.tenancy: Tenancy | None = None
+        self.collected: tuple[int, ...] = ()  # the streams whose files the leader writes
+        self.awaits_files = False  # it has its outcome, which counts once they are written
+
+    @property
+    def demand(self) -> Demand:
+        return self.job.demand_at(self.position)
 
     @property
     def is_one_process(self) -> bool:

@@ -4,13 +4,14 @@ from functools import partial
 
 from nestor.broker.core import grants
 from nestor.broker.core.ending import end_attempt
-from nestor.broker.core.model import Attempt, Job, Verdict
+from nestor.broker.core.model import Attempt, Job, Subset, Verdict
 from nestor.broker.core.state import State
 from nestor.broker.core.tenancies import LastRecall
 from nestor.protocol.holdings import Elasticity
 from nestor.protocol.shape import Shape
 from nestor.protocol.states import INTERRUPTED
 from nestor.resources.allocation import CORE, GPU
+from nestor.scheduler_plugins.dispatcher import Waiting
 
 FIRST_PAUSE_SECONDS = 60.0
 
@@ -25,7 +26,7 @@ def recall_for_queue(state: State) -> None:
     for attempt in [attempt for attempt in state.elastic if attempt.run is None]:
         del state.elastic[attempt]
     job = state.dispatcher.blocked()
-    if not isinstance(job, Job) or state.dispatcher.refusal(job.demand.shape):
+    if not isinstance(job, Job | Subset) or state.dispatcher.refusal(job.demand.shape):
         return
     lenders: dict[Attempt, Elasticity] = {}
     for attempt in state.elastic:
@@ -43,7 +44,7 @@ def recall_for_queue(state: State) -> None:
             return
 
 
-def _may_recall(state: State, attempt: Attempt, units: int, job: Job) -> bool:
+def _may_recall(state: State, attempt: Attempt, units: int, job: Waiting) -> bool:
     """The child chooses what it gives, which may be of no use, and may then come back to it.
 
     So the same recall is repeated ever more rarely, or the child's jobs would never finish.
@@ -60,7 +61,7 @@ def _may_recall(state: State, attempt: Attempt, units: int, job: Job) -> bool:
     return True
 
 
-def _recall(state: State, attempt: Attempt, units: int, job: Job) -> None:
+def _recall(state: State, attempt: Attempt, units: int, job: Waiting) -> None:
     tenancy = attempt.tenancy
     assert tenancy
     tenancy.recalled_to, tenancy.answer_by = units, state.now + answer_seconds(state)

@@ -6,7 +6,7 @@ from collections.abc import Container, Mapping
 from nestor.broker.core import fan_out, grant_recovery, members
 from nestor.broker.core.ending import cancel, kill_parts
 from nestor.broker.core.grants import dismiss
-from nestor.broker.core.model import Attempt, Job, Verdict
+from nestor.broker.core.model import Attempt, Job, Subset, Verdict
 from nestor.broker.core.queueing import refresh
 from nestor.broker.core.reports import on_ended
 from nestor.broker.core.starting import register
@@ -53,6 +53,7 @@ def _adopt_one(state: State, job: Job, parts: dict[str, Held], grant: bytes | No
         return
     tries = before._replace(number=held.number, concluded=True)
     attempt = register(state, Attempt(held.attempt, job, held.position, tries, nodes))
+    attempt.collected = held.collected
     job.progress.ready.discard(held.position)
     refresh(state, job)
     attempt.standing_by = allocation is None
@@ -61,7 +62,8 @@ def _adopt_one(state: State, job: Job, parts: dict[str, Held], grant: bytes | No
         allocation = allocation.on(nodes)
         attempt.verdict = Verdict(INTERRUPTED, CUT_OFF, overrides=True)
     if allocation and not all(part.ended for part in parts.values()):
-        attempt.run = state.dispatcher.adopt(job, allocation, held.started_at or state.now)
+        asker = Subset(job, held.position) if job.template.spec.variants else job
+        attempt.run = state.dispatcher.adopt(asker, allocation, held.started_at or state.now)
         attempt.run.owner = attempt
     if record:
         grant_recovery.restore(state, attempt, record, found)

@@ -61,6 +61,8 @@ def _on_started(state: State, attempt: Attempt, report: Started) -> None:
         progress.started_at = at
     if job.id in state.watchers:
         state.changes.urgent = True
+    if attempt.collected:
+        state.collecting[attempt], state.collector_is_due = None, True
     state.touch(attempt)
     known = progress.tries.get(attempt.position)
     if known and known.number == attempt.tries.number:
@@ -109,7 +111,8 @@ def _weigh_part(state: State, attempt: Attempt, node: str, report: Ended) -> Non
             grants.on_node_left(state, attempt, node, report)
             return
     if known is None or known.state == COMPLETED:
-        attempt.outcome = report
+        keeps_reason = known and known.reason and report.state == COMPLETED
+        attempt.outcome = known if keeps_reason else report
         if attempt.doomed:
             kill_parts(state, attempt)
 

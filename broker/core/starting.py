@@ -2,14 +2,15 @@
 
 from functools import partial
 
-from nestor.broker.core import grants, growing, launches
+from nestor.broker.core import grants, growing, launches, subsets
 from nestor.broker.core.ending import end_attempt
-from nestor.broker.core.model import Attempt, Job, Verdict
+from nestor.broker.core.model import Attempt, Job, Subset, Verdict
 from nestor.broker.core.queueing import avoid, rank
 from nestor.broker.core.state import State
 from nestor.broker.core.successors import successor_comes_first
 from nestor.broker.core.tenancies import Tenancy
 from nestor.kvs.stored_jobs import Tries
+from nestor.protocol.invocation import file_patterns
 from nestor.protocol.orders import Signal
 from nestor.protocol.states import INTERRUPTED
 from nestor.scheduler_plugins.dispatcher import Preempt, Running
@@ -31,9 +32,11 @@ def dispatch(state: State) -> None:
             for victim in decision.victims:
                 end_attempt(state, victim.owner, verdict)
         elif isinstance(decision, Running) and isinstance(decision.job, Job):
-            _start(state, decision.job, decision)
+            _start(state, decision.job, decision.job.progress.ready.pop_lowest(), decision)
             if decision.job.avoid:
                 avoiding.append(decision.job)
+        elif isinstance(decision, Running) and isinstance(decision.job, Subset):
+            _start(state, decision.job.job, subsets.take(decision.job), decision)
         else:
             growing.on_decision(state, decision)
     for job in avoiding:
@@ -45,8 +48,8 @@ def dispatch(state: State) -> None:
         state.record("plugin-fault", state.plugin_fault)
 
 
-def _start(state: State, job: Job, run: Running) -> None:
-    attempt = _next_attempt(state, job, run.allocation.nodes)
+def _start(state: State, job: Job, position: int, run: Running) -> None:
+    attempt = _next_attempt(state, job, position, run.allocation.nodes)
     attempt.run, run.owner = run, attempt
     if not (job.id in state.watchers and successor_comes_first(state, job)):
         attempt.lane = job.template.lane
@@ -54,7 +57,7 @@ def _start(state: State, job: Job, run: Running) -> None:
         attempt.lane.seats[attempt.nodes[0]] += 1
         state.hungry.add(attempt.nodes[0])
     spec, horizon = job.template.spec, state.dispatcher.horizon
-    if spec.warning and spec.time_limit is None and horizon is not None:
+    if spec.warning and run.time_limit is None and horizon is not None:
         number, seconds = spec.warning
         state.at(max(horizon - seconds, state.now + 1), partial(signal, state, attempt, number))
     if spec.child:
@@ -69,11 +72,21 @@ def signal(state: State, attempt: Attempt, number: int) -> None:
         state.outbox[node].append(Signal(attempt.id, number))
 
 
-def _next_attempt(state: State, job: Job, nodes: tuple[str, ...]) -> Attempt:
-    position = job.progress.ready.pop_lowest()
+def _next_attempt(state: State, job: Job, position: int, nodes: tuple[str, ...]) -> Attempt:
     before = job.progress.tries.get(position)
     tries = Tries(before.number + 1, before.failures, before.losses) if before else _FIRST_TRY
-    return register(state, Attempt(state.new_id(), job, position, tries, nodes))
+    attempt = Attempt(state.new_id(), job, position, tries, nodes)
+    if job.template.spec.output or job.template.spec.error:
+        attempt.collected = _collected_streams(attempt)
+    return register(state, attempt)
+
+
+def _collected_streams(attempt: Attempt) -> tuple[int, ...]:
+    """Those whose files may have other writers, so that the leader has to write them."""
+    template = attempt.job.template
+    if template.spec.append or (len(attempt.nodes) > 1 and not attempt.is_one_process):
+        return tuple(file_patterns(template.spec))
+    return tuple(template.shared_streams)
 
 
 def register(state: State, attempt: Attempt) -> Attempt:
@@ -106,7 +119,7 @@ def _top_up(state: State, node: str) -> None:
             taken, following = taken - 1, None
             dispatcher.offer(job, offered - taken)
         for _ in range(taken):
-            attempt = _next_attempt(state, job, (node,))
+            attempt = _next_attempt(state, job, job.progress.ready.pop_lowest(), (node,))
             attempt.lane, attempt.standing_by = lane, True
             launches.send(state, job, node, launches.describe(state, attempt))
         lane.standby[node] += taken

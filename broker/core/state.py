@@ -76,6 +76,8 @@ class State:
         self.jobs: dict[int, Job] = {}  # until their end is synced
         self.attempts: dict[int, Attempt] = {}
         self.unsynced: set[int] = set()  # concluded attempts, which their nodes must still keep
+        self.collecting: dict[Attempt, None] = {}  # started, with files for the collector to write
+        self.collector_is_due = False
         self.families: dict[int, Family] = {}  # of the arrays that fan out
         self.watchers: dict[int, Watchers] = {}
         self.templates: WeakValueDictionary[bytes, Template] = WeakValueDictionary()

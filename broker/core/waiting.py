@@ -6,6 +6,7 @@ from typing import NamedTuple
 from nestor.broker.core import dependencies, fan_out
 from nestor.broker.core.model import Job
 from nestor.broker.core.state import State
+from nestor.broker.core.subsets import queue_entries
 from nestor.protocol.quantities import format_duration
 
 _STANDING_BY = "about to start"
@@ -17,8 +18,8 @@ class Wait(NamedTuple):
     expected_start: float | None = None
 
 
-def explain(state: State, job: Job) -> Wait:
-    """Why the job's ready elements are not running."""
+def explain(state: State, job: Job, position: int | None = None) -> Wait:
+    """Why the job's ready elements are not running, or the one at `position`."""
     spec = job.template.spec
     if job.held:
         return Wait("held; `nestor release` lets it go")
@@ -36,9 +37,14 @@ def explain(state: State, job: Job) -> Wait:
         return Wait("waiting for the nodes to report")
     if spec.fan_out:
         return Wait(state.dispatcher.refusal(spec.shape) or _FANNED_OUT)
-    if not job.count:
+    if job.touched and job.progress.corrections:
+        return Wait("its rows are being corrected")
+    entry = next(iter(queue_entries(job)), None)
+    if spec.variants and position is not None:
+        entry = job.progress.subsets.get(spec.variant_number(position))
+    if entry is None:
         return Wait(f"at most {spec.max_running} may run at once")
-    return Wait(*state.dispatcher.explain(job, state.now))
+    return Wait(*state.dispatcher.explain(entry, state.now))
 
 
 def explain_element(state: State, job: Job, position: int) -> Wait:
@@ -51,7 +57,7 @@ def explain_element(state: State, job: Job, position: int) -> Wait:
         for target, positions in progress.gates.items():
             if position in positions:
                 return Wait(f"waiting for dependency aftercorr:{target}")
-    return explain(state, job)
+    return explain(state, job, position)
 
 
 def count_reasons(state: State, job: Job) -> dict[str, int]:
@@ -98,8 +104,10 @@ def needs_more_time(state: State, whole_seconds: float) -> bool:
         spec = job.template.spec
         if job.id in state.parked or (not job.held and (spec.begin or 0) >= horizon):
             return True
-        fits_another = spec.time_limit is not None and spec.time_limit <= whole_seconds
-        is_ready = job.count or (spec.fan_out and not (job.held or job.blockers))
-        if is_ready and fits_another and not state.dispatcher.refusal(spec.shape):
-            return True
+        is_fanned = spec.fan_out and not (job.held or job.blockers)
+        for entry in [job] if is_fanned else queue_entries(job):
+            shape, time_limit, *_ = entry.demand
+            fits_another = time_limit is not None and time_limit <= whole_seconds
+            if fits_another and not state.dispatcher.refusal(shape):
+                return True
     return False

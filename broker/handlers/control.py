@@ -12,14 +12,14 @@ from nestor.broker.core.state import State
 from nestor.broker.handlers.call import Call
 from nestor.broker.handlers.specs import check_fit, read_spec
 from nestor.kvs import retry as retrying
+from nestor.kvs.job_control import BY_THE_USER, Selection, read_targets
 from nestor.kvs.recorded_jobs import as_glob
-from nestor.kvs.stored_jobs import Intake, indexes_of
-from nestor.protocol.arrays import Indexes
+from nestor.kvs.stored_jobs import Intake
 from nestor.protocol.errors import RefusedError, StorageError
-from nestor.protocol.ids import JobId, parse_id
+from nestor.protocol.ids import JobId
 from nestor.protocol.idset import IdSet
-from nestor.protocol.spec import JobSpec, amend, pack_spec
-from nestor.protocol.states import ACTIVE, CANCELLED, FAILED, RUNNING, TIMEOUT
+from nestor.protocol.spec import JobSpec, amend, describe_changes, pack_spec
+from nestor.protocol.states import CANCELLED, FAILED, RUNNING, TIMEOUT
 
 JOBS_A_COMMIT = 2000  # so that acting on very many takes little memory, and keeps nobody waiting
 
@@ -30,7 +30,7 @@ async def cancel(
     call: Call, jobs: Ids, state: str | None = None, name: str | None = None
 ) -> list[str]:
     def act(job: Job, positions: IdSet | None) -> bool:
-        return ending.cancel(call.leader.state, job, positions, "cancelled by the user")
+        return ending.cancel(call.leader.state, job, positions, BY_THE_USER)
 
     return await _apply(call, await _select(call, jobs, state, name), act, from_the_back=True)
 
@@ -98,8 +98,7 @@ async def update(
             check_fit(core, amended(job.template))
         if not job.template.indexes and job.attempts and "shape" in changes:
             raise RefusedError(f"job {text} is running, so its resources are settled")
-    flat = {**changes.get("shape", {}), **changes}
-    summary = ", ".join(f"{field}={value}" for field, value in flat.items() if field != "shape")
+    summary = describe_changes(changes)
 
     def act(job: Job, _: IdSet | None) -> bool:
         control.update(core, job, amended(job.template), summary)
@@ -177,21 +176,14 @@ async def _select(
     call: Call, jobs: Ids, state: str | None, name: str | None, *, whole: bool = False
 ) -> _Selection:
     leader = call.leader
-    if state is not None and state not in ACTIVE:
-        raise RefusedError(f"{state} jobs have ended; this acts on pending or running ones")
-    targets = [(text, parse_id(text)) for text in jobs or ()]
 
-    def look_up(database: sqlite3.Connection) -> set[int] | None:
-        for text, target in targets:
-            indexes = indexes_of(database, target.job)
-            if target.selection and not Indexes(indexes).positions(target.selection):
-                raise RefusedError(f"there is no element {text}")
-            if target.selection and whole:
-                raise RefusedError(f"this acts on whole jobs; name {target.job}, not {text}")
+    def look_up(database: sqlite3.Connection) -> tuple[list[tuple[str, JobId]], set[int] | None]:
+        targets = read_targets(database, Selection(jobs, state, name), whole=whole)
         query = "SELECT id FROM jobs WHERE ended_at IS NULL AND name GLOB ?"
-        return {job for (job,) in database.execute(query, (as_glob(name),))} if name else None
+        named = {job for (job,) in database.execute(query, (as_glob(name),))} if name else None
+        return targets, named
 
-    named = await leader.journal.read(look_up)
+    targets, named = await leader.journal.read(look_up)
     leader.now()
     if jobs is None:
         workers = {job for family in leader.state.families.values() for job in family.workers}

@@ -5,6 +5,7 @@ from typing import Any
 
 from nestor.broker.core import waiting
 from nestor.broker.core.state import State
+from nestor.broker.core.subsets import queue_entries
 from nestor.broker.handlers.call import Call
 from nestor.kvs import glance as recorded
 from nestor.protocol.states import PENDING
@@ -14,7 +15,7 @@ async def glance(call: Call, limit: int) -> dict[str, Any]:
     """Unlike `status` it forces no commit, as the next glance will see what this one missed."""
     recorded.check_limit(limit)
     leader, state = call.leader, call.leader.state
-    queue = [job.id for job in state.dispatcher.first(limit)]
+    queue = list(dict.fromkeys(job.id for job in state.dispatcher.first(limit)))
     seen = await leader.journal.read(partial(recorded.glance, limit=limit, queue=queue))
     now = leader.now()
     for record in seen["running"] + seen["queue"]:
@@ -29,7 +30,7 @@ def _bring_up_to_date(state: State, record: dict[str, Any]) -> None:
         return
     if job.template.indexes:
         record["reason"] = next(iter(waiting.count_reasons(state, job)), None)
-        if job.count:
+        if queue_entries(job):
             record["expected_start"] = waiting.explain(state, job).expected_start
     elif record["state"] == PENDING:
         record["reason"], record["expected_start"] = waiting.explain_element(state, job, 0)

@@ -8,6 +8,7 @@ from typing import Any
 
 from nestor.broker.core import waiting
 from nestor.broker.core.state import State
+from nestor.broker.core.subsets import queue_entries
 from nestor.broker.handlers.call import Call, check, check_arguments
 from nestor.broker.leader import Leader
 from nestor.kvs import runs
@@ -70,7 +71,7 @@ def _explain(state: State, record: dict[str, Any]) -> None:
     if indexes and index is None:
         record["reasons"] = reasons = waiting.count_reasons(state, job)
         record["reason"] = next(iter(reasons), None)
-        if job.count:
+        if queue_entries(job):
             record["expected_start"] = waiting.explain(state, job).expected_start
     elif record["state"] == PENDING:
         position = indexes.position(index or 0) if indexes else 0

@@ -6,11 +6,13 @@ from functools import lru_cache
 from nestor.broker.core.elasticity import fits_at_maximum
 from nestor.broker.core.state import State
 from nestor.broker.handlers.call import check
-from nestor.kvs.submissions import CheckedSpec
+from nestor.kvs.new_jobs import CheckedSpec, checked_spec
 from nestor.protocol import limits
 from nestor.protocol.arrays import Indexes
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.spec import JobSpec, digest, identity, pack_spec
+from nestor.protocol.process_state import ProcessState
+from nestor.protocol.shape import Shape
+from nestor.protocol.spec import JobSpec
 from nestor.protocol.spec_rules import check_spec
 from nestor.protocol.wire import unpack
 
@@ -23,9 +25,7 @@ def read_spec(packed: bytes) -> CheckedSpec:
         raise RefusedError("a job's spec is malformed") from None
     spec: JobSpec = check(JobSpec, fields)
     check_spec(spec)
-    canonical = pack_spec(spec)
-    size = Indexes(spec.indexes).size if spec.indexes else 1
-    return CheckedSpec(spec, canonical, digest(canonical), identity(spec), size)
+    return checked_spec(spec)
 
 
 def check_blobs(checked: CheckedSpec, blobs: Mapping[bytes, bytes]) -> None:
@@ -42,6 +42,7 @@ def _check_environment(packed: bytes) -> None:
     try:
         variables = unpack(packed)
         is_valid = all(type(word) is bytes for pair in variables.items() for word in pair)
+        is_valid = is_valid and ProcessState.take_from(variables).is_valid()
     except (ValueError, TypeError, AttributeError):
         is_valid = False
     if not is_valid:
@@ -54,11 +55,25 @@ def check_fit(state: State, spec: JobSpec) -> None:
         raise RefusedError(f"instances nest at most {limits.NESTING_DEPTH} deep; use `submit`")
     if settings.listen and settings.parent_job is None:
         return  # nodes may yet join
-    reason = state.dispatcher.refusal(spec.shape)
+    for shape in dict.fromkeys(variant.shape for variant in spec.all_variants):
+        if reason := _refusal(state, shape):
+            raise RefusedError(f"{_asker(spec, shape)} can never run here: {reason}")
+
+
+def _refusal(state: State, shape: Shape) -> str | None:
+    reason = state.dispatcher.refusal(shape)
     if reason and not all(member.present for member in state.members.values()):
         whole = state.blueprint([member.vertex for member in state.members.values()])
-        reason = state.dispatcher.refusal(spec.shape, whole)
-    if reason and not fits_at_maximum(state, spec.shape):
-        if settings.parent_job is not None:
-            reason += "; a child has only what its job asked for, and `nestor grow` adds to that"
-        raise RefusedError(f"the job can never run here: {reason}")
+        reason = state.dispatcher.refusal(shape, whole)
+    if not reason or fits_at_maximum(state, shape):
+        return None
+    if state.settings.parent_job is not None:
+        reason += "; a child has only what its job asked for, and `nestor grow` adds to that"
+    return reason
+
+
+def _asker(spec: JobSpec, shape: Shape) -> str:
+    for position, index in enumerate(Indexes(spec.indexes) if spec.variants else ()):
+        if spec.variant(position).shape == shape:
+            return f"element {index}"
+    return "the job"

@@ -1,16 +1,15 @@
 """Requests that reach through to a node: input, output, and processes for `mpirun`."""
 
-import asyncio
-from collections import defaultdict
 from typing import Any
 
+from nestor.broker import output_reading
 from nestor.broker.handlers.call import Call
 from nestor.broker.handlers.committing import commit_patiently
-from nestor.kvs.segments import read_pages
+from nestor.kvs.segments import PAGE_BYTES
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.hostlist import match_hosts
 from nestor.protocol.ids import parse_id
-from nestor.protocol.orders import Execute, Input, ReadOutput
+from nestor.protocol.orders import Execute, Input
 
 
 async def stdin(call: Call, job: str, data: bytes) -> bool:
@@ -41,25 +40,9 @@ async def execute(call: Call, attempt: int, node: str, argv: list[bytes]) -> int
     return 255 if status is None else int(status)
 
 
-async def read_output(call: Call, cursors: list[tuple[str, str, int, bool]]) -> list[Any]:
-    """Through the broker that writes it, whose view is never stale; else from the files."""
-    leader = call.leader
-    by_node = defaultdict(list)
-    for number, cursor in enumerate(cursors):
-        by_node[cursor[0]].append(number)
-    pages: list[Any] = [None] * len(cursors)
-
-    async def read(node: str, numbers: list[int]) -> None:
-        own = tuple(cursors[number][1:] for number in numbers)
-        member, found = leader.state.members.get(node), None
-        if member and not member.silent and node != leader.plan.node:
-            found = await leader.ask(node, lambda id: ReadOutput(id, own))
-        try:
-            found = found or await asyncio.to_thread(read_pages, leader.state_dir.output, own)
-        except (OSError, ValueError) as error:
-            raise RefusedError(f"cannot read that output ({error!s:.200})") from None
-        for number, page in zip(numbers, found, strict=True):
-            pages[number] = page
-
-    await asyncio.gather(*(read(node, numbers) for node, numbers in by_node.items()))
-    return pages
+async def read_output(
+    call: Call, cursors: list[output_reading.Cursor], last_bytes: int | None = None
+) -> list[Any]:
+    if not 0 <= (last_bytes or 0) <= PAGE_BYTES:
+        raise RefusedError(f"at most the last {PAGE_BYTES:,} bytes can be asked for")
+    return await output_reading.read_output(call.leader, cursors, last_bytes)

@@ -1,32 +1,38 @@
 """`submit`: check, store, and only then queue."""
 
 import sqlite3
+from collections.abc import Callable, Container, Sequence
 from contextlib import nullcontext
-from itertools import repeat
-from pathlib import Path
+from functools import partial
 
-from nestor.broker.core import admission
+from nestor.broker.core import admission, corrections
+from nestor.broker.core.model import Job
+from nestor.broker.core.queueing import get_template
 from nestor.broker.epoch import PLUGIN_KINDS
 from nestor.broker.handlers.call import Call
 from nestor.broker.handlers.specs import check_blobs, check_fit, read_spec
 from nestor.kvs import bindings
-from nestor.kvs.submissions import Accepted, NewJob, store
+from nestor.kvs.corrections import StillActiveError
+from nestor.kvs.new_jobs import NewJob, SentJob, keep_scripts, read_jobs
+from nestor.kvs.submissions import Accepted, store
 from nestor.protocol import limits
-from nestor.protocol.errors import RefusedError
+from nestor.protocol.errors import RefusedError, StorageError
 from nestor.protocol.input_files import naming
+from nestor.protocol.requests import Submitted
 from nestor.protocol.spec import Dependency, JobSpec, digest
-from nestor.protocol.state_dir import write_private
 from nestor.scheduler_plugins.registry import load
+
+Save = Callable[[sqlite3.Connection, Container[int]], tuple[list[Submitted], Accepted]]
 
 
 async def submit(
     call: Call,
     blobs: list[bytes],
     specs: list[bytes],
-    jobs: list[tuple[int, list[bytes], str | None, str | None]],
+    jobs: list[SentJob],
     command: bool = False,
     after: list[tuple[Dependency, ...]] | None = None,
-) -> list[tuple[int, bool]]:
+) -> list[Submitted]:
     """`after` makes the jobs a workflow, and has the dependencies of each."""
     if after is not None:
         _check_workflow(len(jobs), after)
@@ -40,39 +46,82 @@ async def submit(
             check_blobs(each, by_digest)
             check_fit(leader.state, each.spec)
             _check_plugins(each.spec)
-    new_jobs = []
-    for (number, argv, name, key), dependencies in zip(jobs, after or repeat(()), strict=False):
-        if not 0 <= number < len(checked):
-            raise RefusedError("a job names a spec that was not sent")
-        _check_words(argv, name, key, is_child=checked[number].spec.child is not None)
-        new_jobs.append(NewJob(checked[number], argv, name, key or None, dependencies))
-    now = leader.state.now
+    new_jobs = read_jobs(checked, jobs, after)
     command_run = leader.lifecycle.command.run if command else None
-    scripts = {each.spec.script for each in checked if each.spec.script}
     client, binds = call.request.client, any(each.spec.bound for each in checked)
     bound: list[int] = []
     sweeps = binds and leader.service.bound_jobs.sweep()
+    outcomes: list[Accepted] = []
 
-    def save(database: sqlite3.Connection) -> tuple[list[tuple[int, bool]], Accepted]:
-        for script in scripts:
-            _keep_script(leader.state_dir.scripts / script.hex(), by_digest.pop(script))
-        accepted = store(database, now, new_jobs, by_digest, command_run)
+    def save(
+        database: sqlite3.Connection, paused: Container[int]
+    ) -> tuple[list[Submitted], Accepted]:
+        rest = keep_scripts(leader.state_dir.scripts, checked, by_digest)
+        accepted = store(database, leader.state.now, new_jobs, rest, command_run, paused)
         if sweeps:
             bindings.forget_ended(database)
         if binds:
-            for (job, existed), new in zip(accepted.jobs, new_jobs, strict=True):
+            for (job, existed, _), new in zip(accepted.jobs, new_jobs, strict=True):
                 if new.spec.spec.bound and not existed:
                     bound.append(job)
             bindings.bind(database, client, bound)
         return accepted.jobs, accepted
 
     def queue(accepted: Accepted) -> None:
+        for corrected in accepted.corrected:
+            corrections.take_over(leader.state, corrected, accepted.intake)
         admission.admit(leader.state, accepted.intake)
         if bound:
             leader.service.bound_jobs.bind(client, bound)
+        outcomes.append(accepted)
 
-    reply: list[tuple[int, bool]] = await call.write_once(save, queue)
+    reply = await _save_once_paused(call, save, queue)
+    for accepted in outcomes:
+        await _rewrite_shared_files(call, accepted)
+        reply = _with_clashes(call, accepted.jobs, new_jobs)
     return reply
+
+
+async def _save_once_paused(
+    call: Call, save: Save, queue: Callable[[Accepted], None]
+) -> list[Submitted]:
+    """Only the database can tell which active jobs a submit corrects, and it does so by failing."""
+    leader, state = call.leader, call.leader.state
+    paused: dict[int, Job | None] = {}
+    try:
+        while True:
+            try:
+                reply: list[Submitted] = await call.write_once(lambda db: save(db, paused), queue)
+                return reply
+            except StillActiveError as error:
+                leader.now()
+                if job := paused.setdefault(error.job, state.jobs.get(error.job)):
+                    corrections.pause(state, job, error.positions)
+                    leader.wake()
+                    await leader.until(partial(corrections.is_still, state, job, error.positions))
+    finally:
+        for job in filter(None, paused.values()):
+            corrections.unpause(state, job)
+
+
+async def _rewrite_shared_files(call: Call, accepted: Accepted) -> None:
+    """Rows that were only removed leave nothing to run, and so nothing else would do this."""
+    for corrected in accepted.corrected:
+        template = get_template(call.leader.state, corrected.stored.spec, accepted.intake.blobs)
+        if template.replaces_shared_files:
+            job = corrected.stored.id
+            if failure := await call.leader.collector.rewrite(job, template):
+                raise StorageError(f"job {job} was corrected, but its file was not: {failure}")
+
+
+def _with_clashes(call: Call, jobs: list[Submitted], new_jobs: Sequence[NewJob]) -> list[Submitted]:
+    paths = call.leader.service.output_paths
+    return [
+        job._replace(notice=notice)
+        if not job.existed and (notice := paths.claim(job.job, new.spec.spec))
+        else job
+        for job, new in zip(jobs, new_jobs, strict=True)
+    ]
 
 
 def _check_workflow(jobs: int, after: list[tuple[Dependency, ...]]) -> None:
@@ -82,22 +131,8 @@ def _check_workflow(jobs: int, after: list[tuple[Dependency, ...]]) -> None:
         raise RefusedError("the workflow has too many jobs or dependencies; split it")
 
 
-def _check_words(argv: list[bytes], name: str | None, key: str | None, *, is_child: bool) -> None:
-    if not (argv and argv[0]) and not (is_child and not argv):
-        raise RefusedError("the command is empty; name a program to run")
-    if b"\0" in b"".join(argv):
-        raise RefusedError("an argument holds a NUL byte, which no program can take")
-    if len(name or "") > limits.NAME_CHARACTERS or len(key or "") > limits.NAME_CHARACTERS:
-        raise RefusedError(f"a name or key is at most {limits.NAME_CHARACTERS:,} characters long")
-
-
 def _check_plugins(spec: JobSpec) -> None:
     """A plugin in a file is left to the child, as the parent runs none of a child's code."""
     for kind in PLUGIN_KINDS:
         if (plugin := getattr(spec.child, kind, None)) and ".py:" not in plugin:
             load(kind, plugin)
-
-
-def _keep_script(path: Path, text: bytes) -> None:
-    if not path.exists():
-        write_private(path, text if text.startswith(b"#!") else b"#!/bin/sh\n" + text, mode=0o700)

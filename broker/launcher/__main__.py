@@ -22,6 +22,8 @@ def main() -> None:
     # A site may send these to every process of an allocation; they are meant for the tasks.
     for number in (signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, lambda *_: None)
+    # It takes on a task's limit of CPU time for a moment, which it may be past itself.
+    signal.signal(signal.SIGXCPU, lambda *_: None)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = max(soft, 4096, DESCRIPTORS_PER_CPU * (os.cpu_count() or 1))
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(wanted, hard), hard))
@@ -33,6 +35,7 @@ def main() -> None:
         launcher.run()
     finally:
         kill_adopted()
+        launcher.scripts.release_all()
     LogFile(settings.log_path).write(*notes.take())  # those that the broker did not live to get
     if settings.clears_up and not launcher.broker_lives:
         import shutil  # only now, as a task's peak memory starts out as ours

@@ -4,12 +4,13 @@ import math
 from collections import deque
 from collections.abc import Callable
 
-from nestor.protocol.orders import Launch, Report, Returned, Variables
+from nestor.broker.launcher.environment import Environment
+from nestor.protocol.orders import Launch, Report, Returned
 
 # A lane that has not moved for this long is behind long jobs, and the leader may know better.
 STALL_SECONDS = 0.2
 
-Standby = tuple[Launch, Variables]
+Standby = tuple[Launch, Environment]
 
 
 class _Lane:

@@ -10,6 +10,8 @@ import signal
 import time
 from functools import cached_property
 
+from nestor.broker.captured_scripts import CapturedScripts
+from nestor.broker.launcher.environment import Environment
 from nestor.broker.launcher.lanes import STALL_SECONDS, Lanes
 from nestor.broker.launcher.notes import Notes
 from nestor.broker.launcher.orphans import Orphans
@@ -17,18 +19,20 @@ from nestor.broker.launcher.part import Facilities, Outcome, Part
 from nestor.broker.launcher.poller import Outlet, Poller
 from nestor.broker.launcher.settings import LauncherSettings
 from nestor.broker.launcher.spawn import Spawner
-from nestor.broker.processes import ProcessTree, send_signal, signal_name
+from nestor.broker.processes import ProcessTree, name_of, send_signal, signal_name
 from nestor.kvs.segments import SegmentWriter
 from nestor.protocol import orders
-from nestor.protocol.orders import ORDERS, REPORTS, Launch, Report, Seat, Variables
+from nestor.protocol.orders import ORDERS, REPORTS, Launch, Report, Seat
 from nestor.protocol.quantities import format_duration
 from nestor.protocol.states import FAILED, INTERRUPTED, TIMEOUT
-from nestor.protocol.wire import FrameReader, frame, unpack
+from nestor.protocol.wire import FrameReader, frame
 
 # For reports that no core is waiting on. With many nodes, their number is what costs the leader.
 REPORT_DELAY_SECONDS = 0.1
 # Slurm sends SIGCONT to every process of a job just before it sends SIGTERM.
 OMEN_SECONDS = 2.0
+# What a task leaves behind has this long to end, as the `tee` that its script wrote through will.
+LEFTOVER_SECONDS = 0.5
 _SITE_SIGNALS = (signal.SIGTERM, signal.SIGKILL)
 _SITE_EXIT_CODES = tuple(128 + number for number in _SITE_SIGNALS)
 
@@ -44,7 +48,7 @@ class Launcher:
         self._reports: list[Report] = []
         self._lanes = Lanes(self._report)
         self._orphans = Orphans()
-        self._environments: dict[bytes, Variables] = {}
+        self._environments: dict[bytes, Environment] = {}
         self._parts: dict[int, Part] = {}
         self._tasks: dict[int, Part] = {}  # by pid
         self._closing: list[Part] = []  # their tasks have ended; descendants may not have
@@ -55,6 +59,7 @@ class Launcher:
         self._own_peak_bytes = 0
         self._lease_until = self._wake_at = self._report_at = math.inf
         self._omen_until = 0.0
+        self.scripts = CapturedScripts(os.fsencode(settings.node))
         self._facilities = Facilities(
             settings.node,
             settings.uri,
@@ -63,6 +68,7 @@ class Launcher:
             os.open(os.devnull, os.O_RDONLY),
             self._poller,
             Spawner(settings.node),
+            self.scripts,
             SegmentWriter(settings.output_dir, settings.segment_prefix),
             self._report,
             notes,
@@ -128,11 +134,8 @@ class Launcher:
             case orders.Define(digest, packed, forget_others):
                 if forget_others:
                     self._environments.clear()
-                self._environments[digest] = {
-                    **unpack(packed),
-                    b"NESTOR_URI": os.fsencode(self._settings.uri),
-                    b"NESTOR_NODE": os.fsencode(self._settings.node),
-                }
+                settings = self._settings
+                self._environments[digest] = Environment(packed, settings.node, settings.uri)
             case orders.Lease(until, clock_offset):
                 self._check_deadlines()  # a lease that has run out is not revived
                 self._lease_until, self._clock_offset = until, clock_offset
@@ -178,7 +181,7 @@ class Launcher:
                 self._lanes.seat_taken(launch.lane)
             self._start(launch, Seat._make(launch.seat), environment)
 
-    def _start(self, launch: Launch, seat: Seat, environment: Variables) -> None:
+    def _start(self, launch: Launch, seat: Seat, environment: Environment) -> None:
         part = Part(launch, seat, environment, self._facilities, time.monotonic())
         self._parts[launch.attempt] = part
         started = orders.Started(launch.attempt, part.started_at + self._clock_offset)
@@ -230,8 +233,12 @@ class Launcher:
                     self._finish(part)
                     continue
                 self._closing.append(part)
-                # Those that were told to end have the rest of their grace.
-                if not time.monotonic() < part.kill_at < math.inf:
+                now = time.monotonic()
+                if part.kill_at == math.inf:  # otherwise they have the rest of their grace
+                    part.kill_at, part.limit_at = now + LEFTOVER_SECONDS, math.inf
+                    part.ended_by_itself = True
+                    self._wake_by(part.kill_at)
+                elif now >= part.kill_at:
                     self._kill(part, remains)
             if not self._failed:
                 return
@@ -273,10 +280,14 @@ class Launcher:
         return peak_bytes if peak_bytes > self._own_peak_bytes else None
 
     def _kill(self, part: Part, remains: list[int]) -> None:
-        send_signal(self._tree.with_descendants(remains), signal.SIGKILL)
-        if remains and not part.got_sigkill:
+        doomed = self._tree.with_descendants(remains)
+        is_first = bool(remains) and not part.got_sigkill
+        names = list(map(name_of, doomed)) if is_first and part.ended_by_itself else []
+        send_signal(doomed, signal.SIGKILL)
+        if is_first:
             part.got_sigkill = True
             self._note_signal(part, "SIGKILL" if part.ranks else "SIGKILL to what its tasks left")
+            part.note_leftovers(names)
 
     def _note_signal(self, part: Part, what: str) -> None:
         reason = part.outcome.reason

@@ -6,15 +6,20 @@ import resource
 from collections.abc import Callable
 from typing import NamedTuple
 
+from nestor.broker.captured_scripts import CapturedScripts
+from nestor.broker.launcher.environment import Environment
+from nestor.broker.launcher.files import Files
 from nestor.broker.launcher.mpi import PMI_DESCRIPTOR, Wireup, mpirun_variables, write_hostfile
 from nestor.broker.launcher.notes import Notes
 from nestor.broker.launcher.poller import Poller
-from nestor.broker.launcher.spawn import Spawner, SpawnError
+from nestor.broker.launcher.spawn import Spawner, SpawnError, search_path
 from nestor.broker.launcher.streams import Capture, Feed
 from nestor.broker.processes import LINEAGE, signal_name
-from nestor.kvs.segments import STDERR, STDOUT, SegmentWriter
+from nestor.broker.start_failures import CANNOT_RUN, NOT_FOUND, explain_not_found
+from nestor.kvs.segments import SegmentWriter
+from nestor.protocol.invocation import STDERR, STDOUT
 from nestor.protocol.orders import Answer, Execute, Launch, Report, Seat, Variables
-from nestor.protocol.states import COMPLETED, FAILED
+from nestor.protocol.states import BACKGROUND_KILLED, COMPLETED, FAILED
 
 
 class Facilities(NamedTuple):
@@ -27,6 +32,7 @@ class Facilities(NamedTuple):
     null_input: int
     poller: Poller
     spawner: Spawner
+    scripts: CapturedScripts
     writer: SegmentWriter
     report: Callable[[Report], None]
     notes: Notes
@@ -41,11 +47,18 @@ class Outcome(NamedTuple):
 
 
 _SUCCESS = Outcome(COMPLETED, 0)
+_TEMPORARY_DIRECTORIES = (b"TMPDIR", b"TMP", b"TEMP")
+_LEFTOVERS_NAMED = 3
 
 
 class Part:
     def __init__(
-        self, launch: Launch, seat: Seat, environment: Variables, facilities: Facilities, now: float
+        self,
+        launch: Launch,
+        seat: Seat,
+        environment: Environment,
+        facilities: Facilities,
+        now: float,
     ) -> None:
         self.launch = launch
         self.seat = seat
@@ -61,13 +74,17 @@ class Part:
         self.warn_at = math.inf
         self.kill_at = math.inf  # finite once the part has been told to end
         self.got_sigkill = False
+        self.ended_by_itself = False  # and left processes behind
         self.capture = Capture(
             launch.attempt, facilities.poller, facilities.writer, facilities.report
         )
         self.feed: Feed | None = None
         self.wireup: Wireup | None = None
         self._facilities = facilities
-        self._environment = {**environment, **launch.variables, LINEAGE: self.mark}
+        self._environment = environment
+        self._variables = {**launch.variables, LINEAGE: self.mark}
+        self._argv = launch.argv
+        self._files: Files | None = None
         self._hostfile: str | None = None
         if launch.time_limit is not None:
             self.set_limit(launch.time_limit)
@@ -87,7 +104,8 @@ class Part:
     def start(self) -> None:
         opened: list[int] = []
         try:
-            self._facilities.spawner.enter(self.launch.cwd)
+            self._enter()
+            self._find_program()
             self._prepare_environment()
             streams = self._open_streams(opened)
             for local_rank in range(len(self.seat.tasks)):
@@ -95,7 +113,8 @@ class Part:
         except SpawnError as error:
             self._fail_to_start(error.exit_code, str(error))
         except OSError as error:
-            self._fail_to_start(126, f"cannot start on {self._facilities.node}: {error.strerror}")
+            node = self._facilities.node
+            self._fail_to_start(CANNOT_RUN, f"cannot start on {node}: {error.strerror}")
         finally:
             for descriptor in opened:
                 os.close(descriptor)
@@ -107,14 +126,11 @@ class Part:
     def execute(self, order: Execute) -> int | None:
         facilities, rank = self._facilities, self.seat.first_rank
         try:
-            facilities.spawner.enter(self.launch.cwd)
+            self._enter()
             outputs = [self.capture.open(rank, STDOUT), self.capture.open(rank, STDERR)]
-            cpus, variables = self.seat.whole
-            pid = facilities.spawner.spawn(
-                order.argv, self._environment | variables, [facilities.null_input, *outputs], cpus
-            )
+            pid = self._spawn(order.argv, *self.seat.whole, (facilities.null_input, *outputs))
         except (SpawnError, OSError):
-            facilities.report(Answer(order.question, 126))
+            facilities.report(Answer(order.question, CANNOT_RUN))
             return None
         self.guests[pid] = order.question
         self.sessions.append(pid)
@@ -134,7 +150,8 @@ class Part:
         if code < 0:
             self.note(Outcome(FAILED, None, -code, f"{who}killed by {signal_name(-code)}"))
         elif code > 0:
-            self.note(Outcome(FAILED, code, None, f"{who}exited with status {code}"))
+            cause = self._why_not_found() if code == NOT_FOUND else None
+            self.note(Outcome(FAILED, code, None, cause or f"{who}exited with status {code}"))
         elif self.wireup and self.wireup.server.unfinished(rank):
             self.note(Outcome(FAILED, 1, None, f"{who}exited without MPI_Finalize"))
 
@@ -148,8 +165,19 @@ class Part:
         elif known.exit_code is None and known.signal is None:
             self.outcome = known._replace(exit_code=outcome.exit_code, signal=outcome.signal)
 
+    def note_leftovers(self, programs: list[str]) -> None:
+        """Work that was killed must not pass for done. The exit status stays the task's own."""
+        names = [name for name in dict.fromkeys(programs) if name][:_LEFTOVERS_NAMED]
+        if names and self.outcome is _SUCCESS and not self.launch.is_broker:
+            reason = f"{BACKGROUND_KILLED} ({', '.join(names)}); end a script with `wait`"
+            self.outcome = _SUCCESS._replace(reason=reason)
+
     def close(self) -> None:
         self.capture.close()
+        if self._files:
+            self._files.close(completed=self.outcome.state == COMPLETED)
+        if self.launch.script:
+            self._facilities.scripts.release(self._argv[0])
         if self.feed:
             self.feed.close()
         if self.wireup:
@@ -157,11 +185,38 @@ class Part:
         if self._hostfile and os.path.exists(self._hostfile):
             os.unlink(self._hostfile)
 
+    def _enter(self) -> None:
+        cwd, is_own = self.launch.cwd, self.launch.submitted_in is not None
+        self._facilities.spawner.enter(cwd, self._environment.umask, make=is_own)
+
+    def _find_program(self) -> None:
+        launch, program = self.launch, self._argv[0]
+        # A directory that was just made holds no `./simulate`, so the submitter's is meant.
+        if launch.submitted_in and b"/" in program and not os.path.lexists(program):
+            program = os.path.normpath(os.path.join(launch.submitted_in, program))
+        if launch.script and self.seat.tasks:
+            original = os.path.join(launch.submitted_in or launch.cwd, launch.argv[0])
+            program = self._facilities.scripts.place(launch.script, original)
+        if program is not self._argv[0]:
+            self._argv = (program, *self._argv[1:])
+
+    def _why_not_found(self) -> str | None:
+        program = self._argv[0]
+        path = os.path.join(self.launch.cwd, program) if b"/" in program else program
+        cause = explain_not_found(path, search_path(self._environment, self._variables))
+        name = os.fsdecode(self.launch.argv[0])
+        return cause and f"cannot run {name!r} on {self._facilities.node}: {cause}"
+
     def _prepare_environment(self) -> None:
         launch, seat, facilities = self.launch, self.seat, self._facilities
-        environment = self._environment
-        if b"TMPDIR" in environment and not os.access(environment[b"TMPDIR"], os.W_OK):
-            environment[b"TMPDIR"] = b"/tmp"  # it was local to the submitter's node or job
+        inherited, environment = self._environment.variables, self._variables
+        if b"PWD" not in inherited:
+            environment.setdefault(b"PWD", launch.cwd)
+        for name in _TEMPORARY_DIRECTORIES:
+            if (path := environment.get(name, inherited.get(name))) and not os.access(
+                path, os.W_OK
+            ):
+                environment[name] = b"/tmp"  # it was local to the submitter's node or job
         if seat.size > 1 or launch.hosts_mpirun:
             self._hostfile = f"{facilities.runtime_dir}/hosts-{launch.attempt}"
             write_hostfile(self._hostfile, seat)
@@ -179,18 +234,13 @@ class Part:
                 )
 
     def _open_streams(self, opened: list[int]) -> tuple[int | None, ...]:
-        """The descriptors that stand in for the defaults; the input is rank 0's alone."""
-        launch, spawner = self.launch, self._facilities.spawner
+        """The descriptors that stand in for the defaults. The first node alone has any."""
+        launch = self.launch
         streams: list[int | None] = [None, None, None]
         first = self.seat.first_rank == 0 and bool(self.seat.tasks)
-        for number, path in enumerate(launch.files or ()):
-            if path is not None and (number or first):
-                flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND if number else os.O_RDONLY
-                # Several nodes cannot agree on who empties a file, so they only append.
-                if number and launch.number == 1 and len(self.seat.layout) == 1:
-                    flags |= os.O_TRUNC
-                opened.append(spawner.open(path, flags))
-                streams[number] = opened[-1]
+        if launch.files and first:
+            self._files = Files(launch, self._facilities.spawner, self.capture)
+            streams = self._files.open(opened)
         if launch.attached and first and streams[0] is None:
             self.feed = Feed(self._facilities.poller, self._facilities.report)
             opened.append(self.feed.task_end)
@@ -208,13 +258,30 @@ class Part:
             given_output or self.capture.open(rank, STDOUT),
             given_error or self.capture.open(rank, STDERR),
         ]
-        environment = {**self._environment, **variables}
         if self.wireup:
             opened.append(self.wireup.open(rank))
             descriptors.append(opened[-1])
-            environment[b"PMI_FD"] = b"%d" % PMI_DESCRIPTOR
-            environment[b"PMI_RANK"] = b"%d" % rank
-            environment[b"PMI_SIZE"] = b"%d" % self.seat.size
-        pid = self._facilities.spawner.spawn(self.launch.argv, environment, descriptors, cpus)
+            variables = variables | {
+                b"PMI_FD": b"%d" % PMI_DESCRIPTOR,
+                b"PMI_RANK": b"%d" % rank,
+                b"PMI_SIZE": b"%d" % self.seat.size,
+            }
+        pid = self._spawn(self._argv, cpus, variables, tuple(descriptors))
         self.ranks[pid] = rank
         self.sessions.append(pid)
+
+    def _spawn(
+        self,
+        argv: tuple[bytes, ...],
+        cpus: tuple[int, ...],
+        own: Variables,
+        descriptors: tuple[int, ...],
+    ) -> int:
+        """`own` has the variables that describe the process's share of the seat."""
+        variables = self._variables | own
+        if not self.launch.is_broker:  # a child's tasks get counts of their own
+            cores = own[b"NESTOR_CORES"].count(b",") + 1
+            if self.launch.hosts_mpirun:  # the process has the cores of all of this node's ranks
+                cores = max(cores // (dict(self.seat.layout)[self._facilities.node] or 1), 1)
+            variables = self._environment.threads(cores, self.seat.size) | variables
+        return self._facilities.spawner.spawn(argv, self._environment, variables, descriptors, cpus)

@@ -2,33 +2,40 @@
 
 import errno
 import os
-import signal
+import resource
 from collections.abc import Sequence
 
+from nestor.broker import start_failures
+from nestor.broker.launcher import posix_spawn
+from nestor.broker.launcher.environment import Environment, as_entries
+from nestor.broker.start_failures import CANNOT_RUN, NOT_FOUND
 from nestor.protocol.orders import Variables
 
-# Python ignores these, and an ignored signal stays ignored across exec.
-_IGNORED = tuple(s for s in signal.valid_signals() if signal.getsignal(s) == signal.SIG_IGN)
-_NOT_FOUND, _CANNOT_RUN = 127, 126
+_DEFAULT_PATH = b"/usr/local/bin:/usr/bin:/bin"
 
 
 class SpawnError(Exception):
-    def __init__(self, reason: str, exit_code: int = _CANNOT_RUN) -> None:
+    def __init__(self, reason: str, exit_code: int = CANNOT_RUN) -> None:
         super().__init__(reason)
         self.exit_code = exit_code
 
 
 class Spawner:
-    """posix_spawn cannot set a directory or CPUs, so the launcher takes them on just before."""
+    """posix_spawn sets no directory, umask, CPUs or limits, so the launcher takes them on first."""
 
     def __init__(self, node: str) -> None:
         self._node = node
         self._own_cpus = tuple(os.sched_getaffinity(0))
         self._cpus = self._own_cpus
         self._search_path: bytes | None = None
+        os.umask(own_umask := os.umask(0))
+        self._own_umask = own_umask
 
-    def enter(self, directory: bytes) -> None:
+    def enter(self, directory: bytes, umask: int | None, *, make: bool = False) -> None:
+        os.umask(self._own_umask if umask is None else umask)
         try:
+            if make:
+                os.makedirs(directory, exist_ok=True)
             os.chdir(directory)
         except OSError as error:
             raise self.failure("enter the directory", directory, error) from None
@@ -36,39 +43,36 @@ class Spawner:
     def spawn(
         self,
         argv: Sequence[bytes],
-        environment: Variables,
-        descriptors: Sequence[int],
+        environment: Environment,
+        variables: Variables,
+        descriptors: tuple[int, ...],
         cpus: tuple[int, ...],
     ) -> int:
-        """Start a process in a session of its own; `descriptors` become its 0, 1, 2 and so on."""
-        search_path = environment.get(b"PATH", b"/usr/local/bin:/usr/bin:/bin")
-        if search_path != self._search_path:
-            os.putenv(b"PATH", search_path)  # posix_spawnp searches ours, not the task's
-            self._search_path = search_path
+        """Start a process in a session of its own; `descriptors` become its 0, 1, 2 and so on.
+
+        `variables` go on top of the environment's.
+        """
+        path = search_path(environment, variables)
+        if path != self._search_path:
+            os.putenv(b"PATH", path)  # posix_spawnp searches ours, not the task's
+            self._search_path = path
+        entries = (environment.entries | as_entries(variables)).values()
+        streams = posix_spawn.redirection(descriptors)
+        own_limits = []
         try:
             self._bind(cpus or self._own_cpus)
-            return os.posix_spawnp(
-                argv[0],
-                argv,  # type: ignore[arg-type]
-                environment,
-                file_actions=[(os.POSIX_SPAWN_DUP2, fd, n) for n, fd in enumerate(descriptors)],
-                setsid=True,
-                setsigdef=_IGNORED,
-                setsigmask=(),
-            )
-        except ValueError as error:
-            raise SpawnError(f"cannot run {os.fsdecode(argv[0])!r}: {error}") from None
+            for number, soft in environment.limits:
+                own_limits.append((number, own := resource.getrlimit(number)))
+                resource.setrlimit(number, (soft, own[1]))
+            return posix_spawn.spawn(argv, entries, streams)
         except OSError as error:
-            failure = self.failure("run", argv[0], error)
-            if error.errno == errno.ENOEXEC:
-                failure = SpawnError(f"{failure}; a script needs a first line such as #!/bin/sh")
-            elif error.errno == errno.ENOENT:
-                if os.path.isfile(argv[0]) and b"/" not in argv[0]:
-                    failure = SpawnError(f"{failure}; put ./ before a file that is not on PATH")
-                elif b" " in argv[0]:
-                    failure = SpawnError(f"{failure}; to run a shell line, put `sh -c` before it")
-                failure.exit_code = _NOT_FOUND
-            raise failure from None
+            failure = error
+        finally:
+            for number, own in own_limits:
+                resource.setrlimit(number, own)
+        cause = start_failures.explain(argv[0], path, failure)
+        exit_code = NOT_FOUND if failure.errno == errno.ENOENT else CANNOT_RUN
+        raise SpawnError(f"cannot run {os.fsdecode(argv[0])!r} on {self._node}: {cause}", exit_code)
 
     def unbind(self) -> None:
         """Called before the launcher sleeps, so that it does not wake behind a busy task."""
@@ -81,7 +85,7 @@ class Spawner:
             # Without O_NONBLOCK, a named pipe with no other end would stop the launcher.
             descriptor = os.open(path, flags | os.O_NONBLOCK, 0o666)
         except OSError as error:
-            raise self.failure("open", path, error) from None
+            raise self.failure("open", os.path.abspath(path), error) from None
         os.set_blocking(descriptor, True)
         return descriptor
 
@@ -92,3 +96,7 @@ class Spawner:
         if cpus != self._cpus:
             os.sched_setaffinity(0, cpus)
             self._cpus = cpus
+
+
+def search_path(environment: Environment, variables: Variables) -> bytes:
+    return variables.get(b"PATH", environment.variables.get(b"PATH", _DEFAULT_PATH))

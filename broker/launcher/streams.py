@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from nestor.broker.launcher.poller import Outlet, Poller
-from nestor.kvs.segments import Chain, SegmentWriter
+from nestor.kvs.segments import FILE_NOTE, Chain, SegmentWriter
 from nestor.protocol.orders import Answer, Input, OutputBegan, Report
 
 _READ_BYTES = 2**16
@@ -38,6 +38,9 @@ class Capture:
         self._poller.watch(reading, partial(self._read, reading, rank, stream))
         return writing
 
+    def note(self, packed: bytes) -> None:
+        self._keep(0, FILE_NOTE, packed)
+
     def close(self) -> None:
         for reading, writing, rank, stream in self._pipes:
             os.close(writing)
@@ -53,12 +56,13 @@ class Capture:
         except BlockingIOError:
             return 0
         if data:
-            self.size += len(data)
-            if not self._cut:
-                self._keep(rank, stream, data)
+            self._keep(rank, stream, data)
         return len(data)
 
     def _keep(self, rank: int, stream: int, data: bytes) -> None:
+        self.size += len(data)
+        if self._cut:
+            return
         try:
             chain = self._chain or self._writer.new_chain()
             chain.append(rank, stream, data)

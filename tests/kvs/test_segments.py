@@ -1,6 +1,7 @@
 import os
 
-from nestor.kvs.segments import PAGE_BYTES, STDERR, STDOUT, SegmentWriter, read_pages
+from nestor.kvs.segments import PAGE_BYTES, SegmentWriter, read_pages
+from nestor.protocol.invocation import STDERR, STDOUT
 
 
 def read(directory, chain, offset=None, consumed=False):

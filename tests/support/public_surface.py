@@ -233,7 +233,7 @@ def _variables(nestor):
     (nestor.cwd / "rows.csv").write_text("column\nvalue\n")
     nestor("submit", "--wait", "--each-row", "rows.csv", "--tasks", 2, "--once", "env")
     names = set(re.findall(r"^NESTOR_\w+(?==)", nestor("logs", 1).stdout, re.MULTILINE))
-    internal = {"NESTOR_LINEAGE", "NESTOR_RSH_TARGET"}
+    internal = {"NESTOR_LINEAGE", "NESTOR_RSH_TARGET", "NESTOR_CHOSEN_THREADS"}
     return [f"variable {n}" for n in sorted(names - internal) if not n.startswith("NESTOR_TEST_")]
 
 

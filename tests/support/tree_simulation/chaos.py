@@ -7,7 +7,8 @@ from nestor.broker.core import admission
 from nestor.broker.core.ending import cancel
 from nestor.broker.handlers import tenancy
 from nestor.broker.handlers.specs import read_spec
-from nestor.kvs.submissions import NewJob, store
+from nestor.kvs.new_jobs import NewJob
+from nestor.kvs.submissions import store
 from nestor.protocol.holdings import NOTHING
 from nestor.protocol.settings import Settings
 from nestor.protocol.shape import Shape
