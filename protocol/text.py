@@ -1,11 +1,23 @@
 """Text that users wrote, made fit for a terminal, a page or a line of a log."""
 
+import re
+
+# All that a terminal obeys but tabs and line feeds, what reverses text, and what UTF-8 lacks.
+_CONTROL = re.compile(
+    "[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
 
 def printable(text: str) -> str:
     """The text on one line, with control characters and undecodable bytes as escapes."""
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else _escaped(each) for each in text)
+
+
+def without_controls(text: str) -> str:
+    """Like `printable`, for a page or a CSV file, which can hold tabs, lines and any space."""
+    return text if text.isprintable() else _CONTROL.sub(lambda found: _escaped(found[0]), text)
 
 
 def shortened(text: str, length: int = 60) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import TextIO
 
+from nestor.protocol.cells import number_cell, text_cell
 from nestor.protocol.hostlist import compress
 from nestor.protocol.quantities import format_duration
 from nestor.resources.allocation import CORE, IO
@@ -40,7 +41,7 @@ def write_csv(results: Sequence[Result], file: TextIO) -> None:
     of_workflow = any(result.workflow_order for result in results)
     writer.writerow([*CSV_COLUMNS, "workflow_order"] if of_workflow else CSV_COLUMNS)
     for result in results:
-        plugins = map(_as_text, (result.scheduler, result.placement, result.predictor))
+        plugins = map(text_cell, (result.scheduler, result.placement, result.predictor))
         policy = [*plugins, str(result.io_aware).lower()]
         order = [result.workflow_order] if of_workflow else []
         for each in result.outcomes:
@@ -51,17 +52,7 @@ def write_csv(results: Sequence[Result], file: TextIO) -> None:
                 *(each.started_at, each.ended_at, each.wait, job.run_seconds),
                 *(each.blocked, each.bounded_slowdown),
             )
-            writer.writerow([*policy, *map(_as_text, texts), *map(_as_number, numbers), *order])
-
-
-def _as_text(text: str) -> str:
-    """So that a spreadsheet does not take it for a formula."""
-    text = text.encode(errors="backslashreplace").decode()
-    return f"'{text}" if text.lstrip(" ").startswith(tuple("=+-@\t\r\n")) else text
-
-
-def _as_number(value: float | None) -> str:
-    return "" if value is None else f"{value:.6f}".rstrip("0").removesuffix(".")
+            writer.writerow([*policy, *map(text_cell, texts), *map(number_cell, numbers), *order])
 
 
 def comparison_page(results: Sequence[Result]) -> str:

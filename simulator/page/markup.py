@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterable, Sequence
 from html import escape
 
+from nestor.protocol.text import without_controls
+
 _STYLE = """
 :root { color-scheme: light dark; --ink: #1c2430; --soft: #5c6675; --line: #dde1e7; --paper: #fff;
   --shade: #f3f5f8; --bad: #b3261e; }
@@ -15,6 +17,7 @@ body { font: 15px/1.5 system-ui, sans-serif; color: var(--ink); background: var(
 h1 { font-size: 1.6rem; margin-bottom: 0; }
 h2 { font-size: 1.2rem; margin: 2.2rem 0 .2rem; }
 h3 { font-size: 1rem; margin: 1rem 0 0; }
+h4 { font-size: .95rem; margin: .7rem 0 0; }
 p, li { color: var(--soft); margin: .2rem 0; }
 .table { overflow-x: auto; margin-top: 1.2rem; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; min-width: 50%; }
@@ -95,8 +98,7 @@ def page(title: str, *sections: Html) -> str:
 
 
 def _text(text: str) -> str:
-    """A name may hold bytes that are not UTF-8, which a page cannot."""
-    return escape(text.encode(errors="backslashreplace").decode())
+    return escape(without_controls(text))
 
 
 def _value(value: str | float) -> str:

@@ -34,7 +34,7 @@ def test_the_page_is_self_contained_and_names_stay_text():
     page = Page([replay(flat(), jobs, scheduler) for scheduler in ("easy", "sjf")])
     assert "script" not in page.tags
     assert not {"src", "href"} & {name for name, _ in page.attributes}
-    assert page.text.count(MARKUP[:-1] + "\\udcff") == 2
+    assert page.text.count(MARKUP[:-1] + "\\xff") == 2
     assert page.attributes.count(("class", "job")) == 4
 
 
