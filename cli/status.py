@@ -22,23 +22,37 @@ _WATCH_SECONDS = 1.0
 @click.option("--expand", is_flag=True, help="The elements of arrays, one by one.")
 @click.option("--tree", is_flag=True, help="This instance and its children, at every depth.")
 @click.option("-w", "--watch", is_flag=True, help="Keep redrawing until every job has ended.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print a table of results, as CSV.")
 @json_option
-def status(jobs: tuple[str, ...], tree: bool, watch: bool, as_json: bool, **filters: Any) -> None:
+def status(
+    jobs: tuple[str, ...], tree: bool, watch: bool, as_csv: bool, as_json: bool, **filters: Any
+) -> None:
     """Show jobs, and why each one waits.
 
     With no ids or filters: the running jobs, the first 1,000 pending and the latest 10 finished.
+
+    --csv has a line for each job or element, also of children: its row, how it ended, and the last
+    line of its stdout. With no ids or filters, it has all jobs.
 
     \b
     Examples:
       nestor status
       nestor status 12 --expand --state failed,timeout
       nestor status --tree --watch
+      nestor status 12 --csv > results.csv
     """
     filters = given(filters)
     if tree and (jobs or filters):
         raise click.UsageError("--tree takes no ids or filters; choose its root with --in")
     if watch and as_json:
         raise click.UsageError("--watch draws a table; for JSON, use `nestor events --follow`")
+    if as_csv:
+        if tree or watch or as_json:
+            raise click.UsageError("--csv does not go with --json, --tree or --watch; choose one")
+        from nestor.cli.results import print_results
+
+        print_results(jobs, filters.get("state"), filters.get("name"))
+        return
     client = instance()
     find = partial(client.status, *jobs, **filters)
     if watch:
