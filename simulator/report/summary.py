@@ -85,7 +85,8 @@ def _summarize(session: Session) -> Report:
         else:
             job, state, positions = record
             reason = f"{state} in a fan-out, with no attempt on record"
-            sums.failures.add(job, positions.lowest(), reason, None, len(positions))
+            for position in positions:
+                sums.failures.add(job, position, reason, None)
     timeline = sums.timeline
     return Report(
         name=instance_name(info),

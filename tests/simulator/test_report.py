@@ -97,8 +97,94 @@ def test_a_fan_out_counts_as_its_array_and_a_retry_clears_its_failure(client):
     assert (report.purged, report.failures, report.requests) == (1, [], [])
 
 
+THREE_ERRORS = """
+import sys
+n = {index}
+print("step", n)
+if n % 8 < 5:
+    open(f"/nowhere/run-{n}/input.dat")
+if n % 8 < 7:
+    raise ValueError(f"{object()} has no root in {n * -0.37}")
+print(f"ERROR: Lost atoms: original 4000 current {n}\\nLast command: run {n}")
+sys.exit(1)
+"""
+
+
+def groups(failure):
+    return [(group.count, group.message) for group in failure.groups]
+
+
+@pytest.mark.parametrize("options", [{}, {"fan_out": "2"}], ids=["array", "fan-out"])
+def test_one_exit_status_is_split_by_its_errors(nestor, client, options):
+    client.submit([sys.executable, "-c", THREE_ERRORS], name="md", array="1-40", **options).wait()
+    (failure,) = read_report().failures
+    assert (failure.cause, failure.count, failure.unread) == ("exited with status 1", 40, 0)
+    assert groups(failure) == [
+        (25, "FileNotFoundError: [Errno 2] No such file or directory: '#'"),
+        (10, "ValueError: <object object at #> has no root in #"),
+        (5, "ERROR: Lost atoms: original 4000 current #"),
+    ]
+    assert failure.groups[2].jobs == ["1_7", "1_15", "1_23", "1_31", "1_39"]
+    text = nestor("report", "--text").stdout
+    assert (
+        "  5 \N{MULTIPLICATION SIGN} ERROR: Lost atoms: original 4000 current #\n"
+        "    Jobs 1_7 1_15 1_23 1_31 1_39\n"
+        f"    Job 1_7 (md) on {failure.groups[2].examples[0].nodes} ended with:\n"
+        "      step 7\n"
+        "      ERROR: Lost atoms: original 4000 current 7\n"
+        "      Last command: run 7\n"
+    ) in text
+    assert re.search(r"^md +40 ", text, re.MULTILINE) and "40 failed" in text
+    assert not list(nestor.cwd.glob("*.html"))
+    headings = [line.strip() for line in text.splitlines() if "\N{MULTIPLICATION SIGN}" in line]
+    assert len(headings) == 4 and set(headings) <= set(Parsed(report_page(read_report())).text)
+
+
+def test_a_sample_is_said_to_be_one_and_spares_rare_causes(client, monkeypatch):
+    monkeypatch.setattr(failures, "MOST_READ", 60)
+    script = "[ {index} -le 200 ] || exit 2; [ $(( {index} % 2 )) = 0 ] && echo even || echo odd"
+    client.submit(["sh", "-c", f"{script}; exit 1"], array="1-205").wait()
+    report = read_report()
+    common, rare = report.failures
+    assert (common.count, rare.count, rare.unread, groups(rare)) == (200, 5, 0, [(5, None)])
+    read = sum(group.count for group in common.groups)
+    assert read + common.unread == 200 and 20 < read <= 55
+    assert {group.message for group in common.groups} == {"even", "odd"}
+    assert f"read of a random {read} of these" in report_page(report)
+
+
+def test_rare_messages_and_paths_in_a_cause_are_summed_up(client):
+    client.submit(["sh", "-c", "echo {index} | tr 0-9 g-p; exit 1"], array="1-30")
+    client.submit(["./run-{index}/program"], array="1-4")
+    client.wait_all()
+    exited, not_started = read_report().failures
+    assert groups(exited)[failures.MOST_GROUPS - 2 :] == [(1, "p"), (21, "other messages")]
+    assert not_started.count == 4 and not_started.cause.startswith("cannot run '#'")
+
+
+def test_no_page_text_or_table_holds_a_control_character(nestor, client):
+    nasty = "\x1b]0;title\a\x9b2J\b\r\x7f\u202e\udcff"
+    script = 'printf "Error: %s\\n" "$0"; exit 1'
+    client.submit(["sh", "-c", script, nasty], name=nasty[:-1])
+    client.submit([f"./{nasty}"])
+    client.batch(["true"], name=nasty[:-1])
+    client.wait_all()
+    client.stop()
+    state = next((nestor.cwd / ".nestor").glob("*/state.db")).parent.rename(nestor.cwd / nasty)
+    commands = [
+        ("--uri", state, "report", "--text", "-o", "report.html"),
+        ("--uri", state, "status", "--csv"),
+        ("simulate", state, "--csv", "replay.csv", "--html", "replay.html"),
+    ]
+    printed = [nestor(*words, text=False) for words in commands]
+    texts = [(each.stdout + each.stderr).decode() for each in printed]
+    texts += [(nestor.cwd / n).read_text() for n in ("report.html", "replay.csv", "replay.html")]
+    assert [text.replace("\n", "").isprintable() for text in texts] == [True] * 6
+    del texts[2]  # the table of figures names no job
+    assert all(r"\x1b]0;title\x07\x9b2J" in text for text in texts)
+
+
 def test_the_page_stays_small_however_much_ran(client, monkeypatch):
-    monkeypatch.setattr(failures, "LONGEST_READ_BYTES", 10_000)
     monkeypatch.setattr(timeline, "MOST_BARS", 20)
     client.submit(["sh", "-c", "seq 10000; exit 99"], name="loud").wait()
     client.submit(["sh", "-c", "exit {index}"], array="1-30")
@@ -107,7 +193,7 @@ def test_the_page_stays_small_however_much_ran(client, monkeypatch):
     report = read_report()
     assert len(report.failures) == failures.MOST_CAUSES
     assert sum(failure.count for failure in report.failures) == 31
-    assert "too long to quote" in report.failures[0].examples[0].last_words
+    assert report.failures[0].examples[0].last_words.endswith("9999\n10000")
     assert sum(request.runs for request in report.requests) == 1032
     page = report_page(report)
     assert page.count('class="job"') == 20
@@ -141,7 +227,13 @@ def test_an_instance_that_goes_on_with_less_was_never_more_than_full(tmp_path):
 
 @pytest.mark.parametrize(
     ("words", "expected"),
-    [("-o nowhere/page.html", "no folder nowhere"), ("-o - --json", "name a file"), ("", "start")],
+    [
+        ("-o nowhere/page.html", "no folder nowhere"),
+        ("-o - --json", "name a file"),
+        ("-o - --text", "name a file"),
+        ("--text --json", "choose one"),
+        ("", "start"),
+    ],
 )
 def test_refusals(nestor, words, expected):
     assert expected in nestor.refusal("report", *words.split())
