@@ -8,7 +8,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 _NUMBER = r"[-+]?(?:(?:\d++\.?\d*+|\.\d++)(?:[de][-+]?\d++)?|inf(?:inity)?|nan)%?"
 _UNIT = r"[^\W\d][\w/^]*+"
 # These begin like a formula, but cannot call anything: `-1.5`, `-1.5,2`, `-3 eV`, a strand's `-`.
-_PLAIN_VALUES = re.compile(rf"{_NUMBER}(?:[\s,;]++(?:{_NUMBER}|{_UNIT}))*|[-+/]+", re.IGNORECASE)
+_PLAIN_VALUES = re.compile(rf"{_NUMBER}(?:[\s,;]++(?>{_UNIT}|{_NUMBER}))*|[-+/]+", re.IGNORECASE)
 
 
 def text_cell(text: str) -> str:

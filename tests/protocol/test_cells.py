@@ -25,3 +25,8 @@ def test_formulas_become_text(text):
 def test_control_characters_become_escapes():
     text = "\0\x1b]0;x\a\r\x7f\x9b\u202e\udcff\ud800"
     assert text_cell(text) == r"\x00\x1b]0;x\x07\r\x7f\x9b\u202e\xff\ud800"
+
+
+def test_words_that_are_numbers_too_are_not_tried_both_ways():
+    assert text_cell(line := "-1" + " nan" * 200) == line
+    assert text_cell(f"{line} (diverged)").startswith("'-1 nan")
