@@ -120,11 +120,11 @@ def _meant(name: bytes, names: Sequence[bytes], *, is_code: bool) -> bytes | Non
     def plain(text: bytes) -> str:
         return re.sub(r"[\s_-]", "", os.fsdecode(text).lower())
 
+    if not is_code and (meant := _MEANT.get(name.lower())) in names:
+        return meant
     by_plain = {plain(each): each for each in names}
-    if close := get_close_matches(plain(name[:100]), by_plain, 1, 0.9 if is_code else 0.75):
-        return by_plain[close[0]]
-    meant = None if is_code else _MEANT.get(name.lower())
-    return meant if meant in names else None
+    close = get_close_matches(plain(name[:100]), by_plain, 1, 0.85 if is_code else 0.75)
+    return by_plain[close[0]] if close else None
 
 
 def _left_to_the_shell(word: bytes, names: Sequence[bytes], line: bytes) -> Iterator[str]:

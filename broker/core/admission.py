@@ -19,13 +19,14 @@ def admit(state: State, intake: Intake) -> None:
             admit_one(state, stored, intake)
 
 
-def admit_one(state: State, stored: StoredJob, intake: Intake) -> None:
+def admit_one(state: State, stored: StoredJob, intake: Intake, *, paused: bool = False) -> None:
     template = get_template(state, stored.spec, intake.blobs)
     job = state.jobs[stored.id] = Job(stored.id, template, stored.argv, stored.submitted_at)
     use_template(job, template)
     job.held = stored.held
     if stored.progress:
         _restore(job, stored.progress)
+        job.progress.corrections += paused
         state.changes.jobs[job.id] = job
         end_if_done(state, job)
     begin = template.spec.begin

@@ -41,14 +41,18 @@ def is_still(state: State, job: Job, positions: IdSet) -> bool:
 
 def unpause(state: State, job: Job) -> None:
     job.progress.corrections -= 1
+    if state.jobs.get(job.id) is job:
+        state.changes.jobs[job.id] = job
+        end_if_done(state, job)
     refresh(state, job)
 
 
-def take_over(state: State, corrected: Corrected, intake: Intake) -> None:
+def take_over(state: State, corrected: Corrected, intake: Intake) -> Job:
+    """The job is paused once more, for the caller to bring its files up to date."""
     stored, affected = corrected.stored, corrected.affected
     if (job := state.jobs.get(stored.id)) is None:
-        admission.admit_one(state, stored, intake)
-        return
+        admission.admit_one(state, stored, intake, paused=True)
+        return state.jobs[stored.id]
     assert stored.progress
     progress, reopened = job.progress, stored.progress.unfinished & affected
     withdraw(state, job)
@@ -63,13 +67,13 @@ def take_over(state: State, corrected: Corrected, intake: Intake) -> None:
     for outcome, change in corrected.count_changes.items():
         progress.counts[outcome] = progress.counts.get(outcome, 0) + change
     progress.ended_at = progress.reason = progress.shared_files = None
+    progress.corrections += 1
     state.changes.jobs[job.id] = job
-    end_if_done(state, job)
     if job.template.spec.dependencies:
         dependencies.watch(state, job, intake.standings)
     if job.template.spec.fan_out:
         fan_out.enlist(state, job)
-    refresh(state, job)
+    return job
 
 
 def _borrowers(state: State, job: Job, positions: IdSet) -> list[Job]:

@@ -285,7 +285,7 @@ def end_elements(
 
 def end_if_done(state: State, job: Job) -> None:
     progress = job.progress
-    if progress.unfinished or progress.ended_at is not None:
+    if progress.unfinished or progress.ended_at is not None or progress.corrections:
         return
     progress.ended_at, progress.running = state.now, 0
     state.parked.discard(job.id)

@@ -118,7 +118,7 @@ class Progress:
         self.reason: str | None = None
         self.cpu_seconds = 0.0
         self.max_rss_bytes: int | None = None
-        self.corrections = 0  # that are under way; meanwhile no element starts
+        self.corrections = 0  # that are under way; meanwhile the job neither runs nor ends
         self.shared_files: SharedFiles | None = None  # None until they have been written anew
         # Only if its rows give resources; see subsets.py.
         self.offered = _NO_POSITIONS

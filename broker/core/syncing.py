@@ -56,7 +56,7 @@ def _job_row(job: Job) -> JobRow:
         state, frontier, reason = final_state(job), job.template.size, progress.reason
     else:
         state = RUNNING if progress.running else PENDING
-        frontier, reason = progress.unfinished.lowest(), None
+        frontier, reason = progress.unfinished.lowest() if progress.unfinished else 0, None
     return JobRow(
         job.id,
         job.template.digest,

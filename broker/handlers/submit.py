@@ -11,6 +11,7 @@ from nestor.broker.core.queueing import get_template
 from nestor.broker.epoch import PLUGIN_KINDS
 from nestor.broker.handlers.call import Call
 from nestor.broker.handlers.specs import check_blobs, check_fit, read_spec
+from nestor.broker.leader import Leader
 from nestor.kvs import bindings
 from nestor.kvs.corrections import StillActiveError
 from nestor.kvs.new_jobs import NewJob, SentJob, keep_scripts, read_jobs
@@ -51,7 +52,6 @@ async def submit(
     client, binds = call.request.client, any(each.spec.bound for each in checked)
     bound: list[int] = []
     sweeps = binds and leader.service.bound_jobs.sweep()
-    outcomes: list[Accepted] = []
 
     def save(
         database: sqlite3.Connection, paused: Container[int]
@@ -69,17 +69,14 @@ async def submit(
 
     def queue(accepted: Accepted) -> None:
         for corrected in accepted.corrected:
-            corrections.take_over(leader.state, corrected, accepted.intake)
+            job = corrections.take_over(leader.state, corrected, accepted.intake)
+            leader.spawn(_finish_correction(leader, job))
         admission.admit(leader.state, accepted.intake)
         if bound:
             leader.service.bound_jobs.bind(client, bound)
-        outcomes.append(accepted)
 
     reply = await _save_once_paused(call, save, queue)
-    for accepted in outcomes:
-        await _rewrite_shared_files(call, accepted)
-        reply = _with_clashes(call, accepted.jobs, new_jobs)
-    return reply
+    return _with_clashes(call, list(map(Submitted._make, reply)), new_jobs)
 
 
 async def _save_once_paused(
@@ -100,18 +97,21 @@ async def _save_once_paused(
                     leader.wake()
                     await leader.until(partial(corrections.is_still, state, job, error.positions))
     finally:
+        leader.now()
         for job in filter(None, paused.values()):
             corrections.unpause(state, job)
 
 
-async def _rewrite_shared_files(call: Call, accepted: Accepted) -> None:
-    """Rows that were only removed leave nothing to run, and so nothing else would do this."""
-    for corrected in accepted.corrected:
-        template = get_template(call.leader.state, corrected.stored.spec, accepted.intake.blobs)
-        if template.replaces_shared_files:
-            job = corrected.stored.id
-            if failure := await call.leader.collector.rewrite(job, template):
-                raise StorageError(f"job {job} was corrected, but its file was not: {failure}")
+async def _finish_correction(leader: Leader, job: Job) -> None:
+    """If rows were only removed, no element is left to run that would have its files rewritten."""
+    failure = None
+    if job.template.replaces_shared_files:
+        failure = await leader.collector.rewrite(job.id, job.template)
+    leader.now()
+    if failure:
+        job.progress.reason = f"its output file is out of date: {failure}"
+    corrections.unpause(leader.state, job)
+    leader.wake()
 
 
 def _with_clashes(call: Call, jobs: list[Submitted], new_jobs: Sequence[NewJob]) -> list[Submitted]:

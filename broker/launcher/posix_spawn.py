@@ -7,6 +7,7 @@ portable builds such as conda's are not. What counts here is the C library that 
 import ctypes
 import os
 import signal
+import weakref
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 
@@ -44,11 +45,10 @@ class Redirection:
         self.descriptors = descriptors
         self.actions = _Opaque()
         _libc.posix_spawn_file_actions_init(self.actions)
+        weakref.finalize(self, _libc.posix_spawn_file_actions_destroy, self.actions)
         for number, descriptor in enumerate(descriptors):
             _check(_libc.posix_spawn_file_actions_adddup2(self.actions, descriptor, number))
 
-    def __del__(self) -> None:
-        _libc.posix_spawn_file_actions_destroy(self.actions)
 
 
 redirection = lru_cache(maxsize=256)(Redirection)  # the same few descriptors keep coming back

@@ -62,14 +62,14 @@ class _Job:
     def __init__(self, row: Submission, spec: JobSpec, circumstances: Circumstances) -> None:
         self._row, self._spec, self._circumstances = row, spec, circumstances
         self._indexes = Indexes(spec.indexes) if spec.indexes else None
-        self._demand = Demand(  # what the scheduler of the instance was told
+        # What the scheduler of the instance was told, for each variant.
+        common = Demand(
             spec.shape,
-            spec.time_limit,
-            spec.priority,
-            spec.deadline,
+            deadline=spec.deadline,
             program=circumstances.program,
             preemptible=spec.preemptible,
         )
+        self._demands = [common._replace(**each._asdict()) for each in spec.all_variants]
 
     def replay(self, run: Run, ended_at: float) -> TraceJob:
         row, spec = self._row, self._spec
@@ -79,7 +79,7 @@ class _Job:
             format_id(row.id, index),
             row.submitted_at,
             max(ended_at - run.started_at, 0.0),
-            self._demand,
+            self._demands[spec.variant_number(run.position)],
             row.name,
             array=str(row.id) if self._indexes else "",
             after=tuple(_prerequisites(spec, index)),

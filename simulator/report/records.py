@@ -75,8 +75,8 @@ def read_tree(
     for page in job_pages(session):
         jobs: dict[int, tuple[Job, JobSpec]] = {}
         for row, spec in page:
-            if row.is_worker:
-                workers.append(row.id)
+            if row.is_worker:  # or the replaced rows of an array, which no longer count
+                workers += [row.id] if spec.child else []
             elif fanned is None:
                 job = Job(prefix, row, spec, Indexes(spec.indexes) if spec.indexes else None)
                 jobs[row.id] = job, spec
@@ -126,14 +126,16 @@ def _attempts(
     for run in runs_between(session, min(jobs), max(jobs)):
         if run.job not in jobs:
             continue
-        job, spec = jobs[run.job]
+        job, _ = jobs[run.job]
         is_failure = run.final and run.state in (FAILED, TIMEOUT)
         if run.job in chunks and job.indexes:
             position = job.indexes.position(chunks[run.job].index(run.position)) or 0
             run = run._replace(position=position)
             if is_failure := is_failure and position in job.unexplained[run.state]:
                 job.unexplained[run.state].discard(position)
-        yield Attempt(job, run, machine.held(spec.shape, run.nodes), is_failure)
+        yield Attempt(
+            job, run, machine.held(job.spec.variant(run.position).shape, run.nodes), is_failure
+        )
 
 
 class _Machine:

@@ -48,15 +48,16 @@ class Requests:
         self._use_of = lru_cache(1)(self._find_use)  # an array's attempts come in a row
 
     def add(self, attempt: Attempt, seconds: float) -> None:
-        use = self._use_of(attempt.job)
+        use = self._use_of(attempt.job, attempt.job.spec.variant_number(attempt.run.position))
         use.seconds.add(seconds)
         use.max_rss_bytes = max(use.max_rss_bytes, attempt.run.max_rss_bytes or 0)
         use.core_seconds += seconds * attempt.held.get(CORE, 0)
         use.cpu_seconds += attempt.run.cpu_seconds or 0
 
-    def _find_use(self, job: Job) -> _Use:
+    def _find_use(self, job: Job, variant: int) -> _Use:
+        shape, time_limit, _ = job.spec.all_variants[variant]
         name = shortened(job.row.name)
-        kind = _Kind(stem(name), job.spec.time_limit, _memory_per_task(job.spec.shape))
+        kind = _Kind(stem(name), time_limit, _memory_per_task(shape))
         if kind not in self._uses and len(self._uses) >= _KEPT_ENTRIES:
             self._forget_smallest()
         use = self._uses.get(kind) or self._uses.setdefault(kind, _Use(name))

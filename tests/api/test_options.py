@@ -12,22 +12,26 @@ import pytest
 import nestor.api
 from nestor.api import RefusedError
 from nestor.api.options import JobOptions, given
-from nestor.api.specs import SpecReader, read_changes
+from nestor.api.spec_fields import read_changes
+from nestor.api.specs import SpecReader
 from nestor.api.starting import make_settings
 from nestor.api.values import to_argv
+from nestor.protocol.process_state import ProcessState
 from nestor.protocol.shape import Shape
+from nestor.protocol.spec import unpack_spec
 from nestor.protocol.state_dir import StateDir
 from nestor.protocol.wire import unpack
 
 
 def spec_of(**options):
-    return SpecReader(StateDir("state")).read(given(options, JobOptions), b"true")
+    return unpack_spec(SpecReader(StateDir("state")).pack(given(options, JobOptions), [b"true"])[0])
 
 
 def environment_of(**options):
     reader = SpecReader(StateDir("state"))
-    spec = reader.read(options, None)
+    spec = unpack_spec(reader.pack(options, None)[0])
     merged = unpack(reader.blobs[spec.environment]) | dict(spec.variables)
+    ProcessState.take_from(merged)
     return {os.fsdecode(name): os.fsdecode(value) for name, value in merged.items()}
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from nestor.protocol.arrays import Indexes, Items, pack_items, parse_indexes, substitute
+from nestor.protocol.arrays import Indexes, Items, pack_items, parse_indexes
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.idset import IdSet
 
@@ -28,11 +28,6 @@ def test_items_come_back_exactly():
     rows = [[b"", b"a b"], [b"\xff\n", b""]]
     items = Items(pack_items(rows), ["x", "y"])
     assert [items.row(position) for position in range(len(items))] == rows
-
-
-def test_a_value_is_not_searched_for_names():
-    values = {b"item": b"{index}", b"index": b"7"}
-    assert substitute(b"{item}-{index}-${HOME}", values) == b"{index}-7-${HOME}"
 
 
 def test_a_long_stepped_range_converts_as_one():

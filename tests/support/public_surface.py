@@ -65,6 +65,7 @@ REPORTS = [
     "submit --json true",
     "submit --wait --json true",
     "submit --workflow flow.toml --json",
+    "submit --dry-run --json --each-row rows.csv true {column}",
     "batch --json true",
     "batch --wait --json true",
     "status --all --json",
@@ -94,7 +95,17 @@ REPORTS = [
     "simulate trace.json --json",
 ]
 # The keys of these objects are data.
-MAPPINGS = {"total", "free", "reasons", "row", "drained", "resources", "utilization", "child"}
+MAPPINGS = {
+    "total",
+    "free",
+    "reasons",
+    "row",
+    "drained",
+    "resources",
+    "utilization",
+    "child",
+    "env",
+}
 
 
 def current():
