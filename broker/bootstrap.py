@@ -48,7 +48,7 @@ def _plan_nodes(settings: Settings) -> Plan:
     site = ssh_site(list(settings.hosts)) if settings.hosts else allocation
     if site is None:
         return Plan(hostname, (), settings.listen, end_time)
-    hosts = site.step_hosts or site.hosts
+    hosts = step.hosts if (step := site.step()) else site.hosts
     own_host = site.own_host(hostname)
     own = own_host.name if own_host else hostname
     others = [host.name for host in hosts if host.name != own]
@@ -137,15 +137,15 @@ def step_role(settings: Settings) -> tuple[Settings, int | None]:
     if settings.parent_job is not None or settings.emulate or settings.hosts:
         return settings, None
     site = detect()
-    if site is None or site.step_id is None:
+    if site is None or (step := site.step()) is None:
         return settings, None
-    settings = settings._replace(generation=f"step-{site.step_id}")
-    if site.step_local_rank:
+    settings = settings._replace(generation=f"step-{step.id}")
+    if step.local_rank:
         return settings, 0
     # The rank may be bound to one core of the node's share. The kernel keeps us within the share.
     with contextlib.suppress(OSError):
         os.sched_setaffinity(0, range(os.cpu_count() or 1))
-    if site.step_rank == 0:
+    if step.rank == 0:
         return settings, None
     from nestor.broker.follower import follow_step  # ZeroMQ, which a supervisor does not need
 

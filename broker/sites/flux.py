@@ -2,38 +2,56 @@
 
 import json
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
-from nestor.broker.sites.site import Host, Site, for_host, parse_count, query
+from nestor.broker.sites.site import Host, Site, Step, for_host, parse_count, query
 from nestor.protocol import limits
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.hostlist import expand
 from nestor.protocol.input_files import naming
 
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
+
 
 class Flux(Site):
     name = "Flux"
 
-    def __init__(self, environ: Mapping[str, str]) -> None:
-        job_id = environ.get("FLUX_JOB_ID")  # a script has none: it owns a whole Flux instance
-        arguments = ["job", "info", job_id, "R"] if job_id else ["kvs", "get", "resource.R"]
+    @property
+    def _question(self) -> list[str]:
+        # A script has no job id: it owns a whole Flux instance.
+        words = ["job", "info", self.job_id, "R"] if self.job_id else ["kvs", "get", "resource.R"]
+        return ["flux", *words]
+
+    @cached_property
+    def _resource_set(self) -> str:
+        return query(self._question, self.environ)
+
+    def _read_hosts(self) -> list[Host]:
         try:
-            execution = json.loads(query(["flux", *arguments], environ))["execution"]
-            hosts = _hosts(execution["nodelist"], execution["R_lite"])
-            self._expiration = float(execution.get("expiration", 0))
-        except (ValueError, LookupError, TypeError, AttributeError):
+            execution = json.loads(self._resource_set)["execution"]
+            return _hosts(execution["nodelist"], execution["R_lite"])
+        except _MALFORMED:
             raise RefusedError(
-                f"FLUX_URI is set, but `flux {' '.join(arguments)}` gives no resource set; "
+                f"FLUX_URI is set, but `{' '.join(self._question)}` gives no resource set; "
                 "start inside `flux batch` or `flux alloc`, or unset FLUX_URI"
             ) from None
-        super().__init__(environ, job_id, hosts)
-        if job_id and environ.get("FLUX_JOB_SIZE", "1") != "1":
-            self.step_id, self.step_hosts = job_id, hosts
-            self.step_rank = _rank(environ, "FLUX_TASK_RANK")
-            self.step_local_rank = _rank(environ, "FLUX_TASK_LOCAL_ID")
+
+    def step(self) -> Step | None:
+        if not self.job_id or self._needed_count("FLUX_JOB_SIZE", limits.TASKS_PER_JOB) < 2:
+            return None
+        rank, local_rank = map(self._rank, ("FLUX_TASK_RANK", "FLUX_TASK_LOCAL_ID"))
+        return Step(self.job_id, rank, local_rank, self.hosts)
+
+    def _rank(self, variable: str) -> int:
+        with naming(variable):
+            return parse_count(self.environ.get(variable, ""), limits.TASKS_PER_JOB, least=0)
 
     def end_time(self) -> float | None:
-        return self._expiration or None
+        try:
+            return float(json.loads(self._resource_set)["execution"]["expiration"]) or None
+        except _MALFORMED:
+            return None
 
     def launch_commands(self, hosts: list[Host], argv: list[str]) -> list[list[str]]:
         # A job for each host, because Flux ends a job that loses a node. Unlike `flux exec`, a
@@ -45,7 +63,7 @@ class Flux(Site):
 
 
 def detect(environ: Mapping[str, str]) -> Flux | None:
-    return Flux(environ) if environ.get("FLUX_URI") else None
+    return Flux(environ, environ.get("FLUX_JOB_ID")) if environ.get("FLUX_URI") else None
 
 
 def _hosts(nodelist: list[str], entries: list[dict[str, Any]]) -> list[Host]:
@@ -61,8 +79,3 @@ def _hosts(nodelist: list[str], entries: list[dict[str, Any]]) -> list[Host]:
 
 def _ids(idset: str) -> list[str]:
     return expand(f"[{idset.strip('[]')}]") if idset else []
-
-
-def _rank(environ: Mapping[str, str], variable: str) -> int:
-    with naming(variable):
-        return parse_count(environ.get(variable, ""), limits.TASKS_PER_JOB, least=0)

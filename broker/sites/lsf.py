@@ -12,6 +12,21 @@ from nestor.protocol.input_files import naming, read_text
 class Lsf(Site):
     name = "LSF"
 
+    def _read_hosts(self) -> list[Host]:
+        hosts = self._first_readable_list()
+        if "CSM_ALLOCATION_ID" in self.environ and len(hosts) > 1 and hosts[0].cpus == 1:
+            del hosts[0]  # IBM's Cluster System Management runs the script on a shared launch node
+        return hosts
+
+    def _first_readable_list(self) -> list[Host]:
+        """LSF lists the hosts in up to three ways, and any one will do."""
+        *earlier, last = _host_lists(self.environ)
+        for variable in earlier:
+            if hosts := self._optional(variable, _READERS[variable], "another list is read"):
+                return hosts
+        with naming(last):
+            return _READERS[last](self.environ[last])
+
     def end_time(self) -> float | None:
         job = self.environ.get("LSB_BATCH_JID") or self.job_id  # the first has an array's index
         answer = query(["bjobs", "-noheader", "-o", "time_left", job], self.environ) if job else ""
@@ -24,18 +39,30 @@ class Lsf(Site):
 
 
 def detect(environ: Mapping[str, str]) -> Lsf | None:
-    if words := environ.get("LSB_MCPU_HOSTS", "").split():
-        with naming("LSB_MCPU_HOSTS"):
-            if len(words) % 2:
-                raise RefusedError("is not pairs of a host and a count; correct or unset it")
-            hosts = sum_slots(zip(words[::2], map(parse_count, words[1::2]), strict=True))
-    elif names := environ.get("LSB_HOSTS", "").split():
-        hosts = sum_slots((name, 1) for name in names)
-    elif path := environ.get("LSB_DJOB_HOSTFILE"):
-        with naming(f"LSB_DJOB_HOSTFILE {path}"):
-            hosts = sum_slots((name, 1) for name in read_text(path).split())
-    else:
-        return None
-    if "CSM_ALLOCATION_ID" in environ and len(hosts) > 1 and hosts[0].cpus == 1:
-        del hosts[0]  # IBM's Cluster System Management runs the script on a shared launch node
-    return Lsf(environ, environ.get("LSB_JOBID"), hosts)
+    return Lsf(environ, environ.get("LSB_JOBID")) if _host_lists(environ) else None
+
+
+def _host_lists(environ: Mapping[str, str]) -> list[str]:
+    return [variable for variable in _READERS if environ.get(variable, "").strip()]
+
+
+def _from_pairs(text: str) -> list[Host]:
+    if len(words := text.split()) % 2:
+        raise RefusedError("is not pairs of a host and a count; correct or unset it")
+    return sum_slots(zip(words[::2], map(parse_count, words[1::2]), strict=True))
+
+
+def _from_names(text: str) -> list[Host]:
+    return sum_slots((name, 1) for name in text.split())
+
+
+def _from_file(path: str) -> list[Host]:
+    with naming(path):
+        return _from_names(read_text(path))
+
+
+_READERS = {
+    "LSB_MCPU_HOSTS": _from_pairs,
+    "LSB_HOSTS": _from_names,
+    "LSB_DJOB_HOSTFILE": _from_file,
+}

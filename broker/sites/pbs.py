@@ -4,6 +4,7 @@ import os
 import re
 import time
 from collections.abc import Mapping
+from functools import cached_property
 
 from nestor.broker.sites.site import Host, Site, for_host, query, sum_slots
 from nestor.protocol.errors import RefusedError
@@ -15,23 +16,31 @@ from nestor.protocol.quantities import parse_duration
 class Pbs(Site):
     name = "PBS"
 
-    def __init__(self, environ: Mapping[str, str]) -> None:
-        with naming(f"PBS_NODEFILE {environ['PBS_NODEFILE']}"):
-            lines = read_text(environ["PBS_NODEFILE"]).split()
-        self._first_lines = {name: line for line, name in reversed(list(enumerate(lines)))}
-        job_id = environ.get("PBS_JOBID")
-        self._attributes = _attributes(query(["qstat", "-f", job_id], environ)) if job_id else {}
-        hosts = sum_slots((name, 1) for name in lines)
+    @cached_property
+    def _lines(self) -> list[str]:
+        with naming(f"PBS_NODEFILE {self.environ['PBS_NODEFILE']}"):
+            return read_text(self.environ["PBS_NODEFILE"]).split()
+
+    @cached_property
+    def _first_lines(self) -> dict[str, int]:
+        return {name: line for line, name in reversed(list(enumerate(self._lines)))}
+
+    @cached_property
+    def _attributes(self) -> dict[str, str]:
+        return _attributes(query(["qstat", "-f", self.job_id], self.environ)) if self.job_id else {}
+
+    def _read_hosts(self) -> list[Host]:
+        hosts = sum_slots((name, 1) for name in self._lines)
         # Torque, which alone sets PBS_NUM_PPN, writes a line a core. The others write a line an
         # MPI rank, by default one a node, so only the server knows the cores.
-        if "PBS_NUM_PPN" not in environ:
+        if "PBS_NUM_PPN" not in self.environ:
             cpus = _cpus(self._attributes.get("exec_host", ""))
             spellings = match_hosts(self._first_lines, cpus)
             if len(spellings) == len(hosts):
                 hosts = [Host(host.name, cpus[spellings[host.name]]) for host in hosts]
-            elif len(lines) == len(hosts):
+            elif len(self._lines) == len(hosts):
                 hosts = [Host(host.name) for host in hosts]
-        super().__init__(environ, job_id, hosts)
+        return hosts
 
     def end_time(self) -> float | None:
         try:
@@ -54,7 +63,7 @@ def detect(environ: Mapping[str, str]) -> Pbs | None:
         return None
     if environ.get("PBS_NODENUM", "0") != "0" and not os.path.exists(environ["PBS_NODEFILE"]):
         return None  # only the first host has the file
-    return Pbs(environ)
+    return Pbs(environ, environ.get("PBS_JOBID"))
 
 
 def _attributes(report: str) -> dict[str, str]:

@@ -1,20 +1,29 @@
-"""What Nestor needs to know of the system that gave it nodes."""
+"""What Nestor needs to know of the system that gave it nodes.
+
+A variable that Nestor does not need must never stop it. So nothing is read until it is asked for,
+and only two things can be refused: the list of hosts, and the place of a rank in its step.
+"""
 
 import os
 import subprocess
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import ClassVar, NamedTuple
+from functools import cached_property
+from typing import ClassVar, NamedTuple, TypeVar
 
 from nestor.protocol import limits
 from nestor.protocol.environment import is_step_variable
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.hostlist import match_hosts
+from nestor.protocol.input_files import naming
+from nestor.protocol.notices import warn
 from nestor.resources.discovery import unbound_cores
 from nestor.resources.graph import Vertex
 
 QUERY_TIMEOUT_SECONDS = 10
+
+T = TypeVar("T")
 
 
 class Host(NamedTuple):
@@ -26,23 +35,55 @@ class Host(NamedTuple):
     memory: int | None = None  # bytes
 
 
+class Step(NamedTuple):
+    """The place of a process that is one of several ranks, as in `srun nestor start`."""
+
+    id: str  # the same in each rank, and in no other step
+    rank: int
+    local_rank: int  # among the ranks on its host
+    hosts: list[Host]
+
+
 class Site(ABC):
     """An allocation. A subclass reads one system's variables and knows its launcher."""
 
     name: ClassVar[str]
 
-    # Set only in a process that is one of several ranks, as in `srun nestor start`.
-    step_id: str | None = None  # the same in each rank, and in no other step
-    step_rank: int | None = None
-    step_local_rank: int | None = None  # among the ranks on its host
-    step_hosts: list[Host] | None = None
-
-    def __init__(self, environ: Mapping[str, str], job_id: str | None, hosts: list[Host]) -> None:
-        if not hosts:
-            raise RefusedError(f"the {self.name} allocation lists no hosts; name them with --hosts")
+    def __init__(self, environ: Mapping[str, str], job_id: str | None) -> None:
         self.environ = dict(environ)
         self.job_id = job_id
-        self.hosts = hosts
+
+    @cached_property
+    def hosts(self) -> list[Host]:
+        if not (hosts := self._read_hosts()):
+            raise RefusedError(f"the {self.name} allocation lists no hosts; name them with --hosts")
+        return hosts
+
+    @abstractmethod
+    def _read_hosts(self) -> list[Host]: ...
+
+    def step(self) -> Step | None:
+        return None
+
+    @property
+    def step_id(self) -> str | None:
+        step = self.step()
+        return step.id if step else None
+
+    def _needed_count(self, variable: str, most: int) -> int:
+        with naming(variable):
+            return parse_count(self.environ.get(variable) or "0", most, least=0)
+
+    def _optional(self, variable: str, parse: Callable[[str], T], instead: str) -> T | None:
+        """A value that Nestor can do without. One that makes no sense counts as unset."""
+        if not (text := self.environ.get(variable)):
+            return None
+        try:
+            return parse(text)
+        except RefusedError:
+            del self.environ[variable]
+            warn(f"{variable}={text!r:.60} is not understood, so {instead}; correct or unset it")
+            return None
 
     def end_time(self) -> float | None:
         """Unix seconds; None if there is no limit, or the system does not answer in time."""

@@ -14,8 +14,12 @@ class Ssh(Site):
     name = "ssh"
 
     def __init__(self, hosts: list[str], tethered: bool) -> None:
-        super().__init__({}, None, [Host(name) for name in dict.fromkeys(hosts)])
+        super().__init__({}, None)
+        self._names = hosts
         self._wrapper = ["/bin/sh", "-c", _TETHER, "sh"] if tethered else []
+
+    def _read_hosts(self) -> list[Host]:
+        return [Host(name) for name in dict.fromkeys(self._names)]
 
     def own_host(self, hostname: str) -> Host | None:
         return super().own_host(hostname) or super().own_host("localhost")

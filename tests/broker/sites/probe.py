@@ -21,7 +21,9 @@ def report(site, arguments):
             "hosts": site.hosts,
             "own": site.own_host(socket.gethostname()),
             "minutes_left": end and round((end - time.time()) / 60),
-            "step": [site.step_rank, [host.name for host in site.step_hosts or ()]],
+            "step": [step.rank, [host.name for host in step.hosts]]
+            if (step := site.step())
+            else [None, []],
             "step_cpus": os.environ.get("SLURM_CPUS_ON_NODE"),
             "gpus": os.environ.get("CUDA_VISIBLE_DEVICES"),
         }

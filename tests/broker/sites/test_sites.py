@@ -10,6 +10,7 @@ import pytest
 
 from nestor.broker.sites import Host, detect, limit_node, ssh_site
 from nestor.protocol.errors import RefusedError
+from nestor.protocol.notices import NestorWarning
 from nestor.resources.graph import NODE, Core, Gpu, Vertex
 
 ARGV = ["/opt/my tools/nestor", "{host}"]
@@ -50,9 +51,9 @@ def test_no_allocation():
 
 
 def test_slurm():
-    site = detect(SLURM | {"SLURM_JOB_END_TIME": "1707981410", "PBS_NODEFILE": "/imitated"})
+    site = detect(SLURM | {"SLURM_JOB_END_TIME": "9707981410", "PBS_NODEFILE": "/imitated"})
     assert cpus(site) == {"nid00001": 72, "nid00011": 72, "nid00012": 36}
-    assert (site.job_id, site.end_time(), site.step_rank) == ("7", 1707981410, None)
+    assert (site.job_id, site.end_time(), site.step()) == ("7", 9707981410, None)
     assert site.own_host("nid00012.example.org").cpus == 36
     assert site.own_host("login") is None
     assert detect(SLURM | {"SLURMD_NODENAME": "nid00011"}).own_host("c0-0c1").name == "nid00011"
@@ -74,16 +75,20 @@ def test_a_command_that_hangs_gives_no_end(tmp_path, monkeypatch):
 
 def test_a_rank_of_a_slurm_step():
     site = detect(SLURM | STEP)
-    assert (site.step_rank, site.step_local_rank, site.step_hosts) == (3, 1, site.hosts[1:])
+    assert site.step() == ("7.0.0", 3, 1, site.hosts[1:])
     assert site.step_id != detect(SLURM | STEP | {"SLURM_RESTART_COUNT": "1"}).step_id
 
 
 @pytest.mark.parametrize(
     "change",
-    [{"SLURM_STEP_ID": "4294967290"}, {"SLURM_STEP_NUM_TASKS": "1"}, {"SLURM_PTY_PORT": "1"}],
+    [
+        *({"SLURM_STEP_ID": special} for special in ("4294967290", "-5", "-6", "batch")),
+        {"SLURM_STEP_NUM_TASKS": "1"},
+        {"SLURM_PTY_PORT": "1", "SLURM_STEP_NUM_TASKS": "?"},
+    ],
 )
 def test_a_shell_in_a_slurm_step_is_no_rank(change):
-    assert detect(SLURM | STEP | change).step_rank is None
+    assert detect(SLURM | STEP | change).step() is None
 
 
 @pytest.mark.parametrize(
@@ -163,14 +168,14 @@ def test_flux(stand_in):
     outer = SLURM | {"FLUX_URI": "local:///run/flux"}
     site = detect(outer | stand_in("flux kvs get resource.R", resources))
     assert site.hosts == [Host("n1", 1), Host("n2", 1), Host("n3", 5, 2)]
-    assert (site.end_time(), site.step_rank) == (9, None)
+    assert (site.end_time(), site.step()) == (9, None)
     (command,) = site.launch_commands(site.hosts[2:], ARGV)
     assert command[:2] + command[-3:] == ["flux", "run", "--requires=host:n3", ARGV[0], "n3"]
 
     task = {"FLUX_JOB_ID": "f1", "FLUX_JOB_SIZE": "3", "FLUX_TASK_RANK": "2"}
     task |= {"FLUX_TASK_LOCAL_ID": "0"} | stand_in("flux job info f1 R", resources)
     site = detect(outer | task)
-    assert (site.step_id, site.step_rank, site.step_hosts) == ("f1", 2, site.hosts)
+    assert site.step() == ("f1", 2, 0, site.hosts)
 
 
 def test_ssh_hosts():
@@ -184,19 +189,89 @@ def test_ssh_hosts():
     ("environ", "cause"),
     [
         (SLURM | {"SLURM_JOB_NODELIST": "n[1-999999999999]"}, "SLURM_JOB_NODELIST: bad hostlist"),
-        (SLURM | {"SLURM_JOB_CPUS_PER_NODE": "4(x2)"}, "does not describe 3 nodes"),
-        (SLURM | {"SLURM_JOB_CPUS_PER_NODE": "4(x999999999999)"}, "is not a count"),
+        ({"PE_HOSTFILE": "/no/such/file"}, "PE_HOSTFILE /no/such/file: cannot be read"),
         ({"PBS_NODEFILE": "/no/such/file"}, "PBS_NODEFILE /no/such/file: cannot be read"),
         ({"PBS_NODEFILE": os.devnull}, "lists no hosts"),
         ({"LSB_MCPU_HOSTS": "a 1 b"}, "LSB_MCPU_HOSTS: is not pairs"),
         ({"FLUX_URI": "local:///gone", "PATH": "/no/such/folder"}, "unset FLUX_URI"),
     ],
 )
-def test_refusals(environ, cause):
+def test_a_bad_list_of_hosts_is_refused_only_when_it_is_needed(environ, cause):
+    site = detect(environ | {"PATH": "/no/such/folder"})
+    assert site.end_time() is None  # all that `--hosts` and `--emulate` ask
     with pytest.raises(RefusedError, match=cause):
-        detect(environ)
+        cpus(site)
 
 
+@pytest.mark.parametrize("variable", sorted(STEP.keys() - {"SLURM_STEP_ID"}))
+def test_a_rank_must_know_its_place(variable):
+    with pytest.raises(RefusedError, match=f"^{variable}: "):
+        detect(SLURM | STEP | {variable: "[?"}).step()
+
+
+ODD = ("", " ", "-5", "0", "4G", "N/A", "²", "n[1", "9" * 5000, "4(x999999999999)")
+NOT_NEEDED = (
+    *("JOB_CPUS_PER_NODE", "MEM_PER_NODE", "MEM_PER_CPU", "GPUS_ON_NODE", "HET_SIZE", "NODELIST"),
+    *("JOB_END_TIME", "RESTART_COUNT", "ARRAY_JOB_ID", "ARRAY_TASK_ID", "JOBID", "STEP_NUM_TASKS"),
+    *("STEP_NODELIST", "PROCID", "LOCALID", "PTY_PORT", "JOB_NODELIST_HET_GROUP_0"),
+)
+
+
+@pytest.mark.filterwarnings("ignore::nestor.protocol.notices.NestorWarning")
+@pytest.mark.parametrize("variable", ["SLURMD_NODENAME", *(f"SLURM_{n}" for n in NOT_NEEDED)])
+def test_no_other_variable_stops_a_batch_script(variable):
+    script = {"SLURM_STEP_ID": "-5", "SLURMD_NODENAME": "nid00001", "PATH": "/no/such/folder"}
+    for value in ODD:
+        site = detect(SLURM | script | {variable: value})
+        assert list(cpus(site)) == ["nid00001", "nid00011", "nid00012"]
+        assert (site.step(), site.end_time(), site.own_host("nid00001")) == (
+            None,
+            None,
+            site.hosts[0],
+        )
+        (command,) = site.launch_commands(site.hosts[1:], ARGV)
+        assert "--nodelist=nid[00011-00012]" in command
+
+
+def test_a_count_that_makes_no_sense_is_named_and_kept_from_srun():
+    environ = SLURM | {"SLURM_MEM_PER_NODE": "lots", "SLURM_MEM_PER_CPU": "1"}
+    site = detect(environ)
+    with pytest.warns(NestorWarning, match="SLURM_MEM_PER_NODE='lots' is not understood"):
+        assert site.hosts[2] == Host("nid00012", 36, memory=36 * 2**20)
+    assert environ.keys() - site.launch_environment(environ).keys() == {"SLURM_MEM_PER_NODE"}
+    with pytest.warns(NestorWarning, match="SLURM_JOB_CPUS_PER_NODE.*--cores"):
+        assert detect(SLURM | {"SLURM_JOB_CPUS_PER_NODE": "4(x2)"}).hosts[0].cpus is None
+
+
+@pytest.mark.filterwarnings("ignore::nestor.protocol.notices.NestorWarning")
+@pytest.mark.parametrize("size", ["2", "3", "two"])
+def test_the_components_of_a_heterogeneous_job_are_found_whatever_its_size_says(size):
+    lists = {"SLURM_JOB_NODELIST_HET_GROUP_0": "a", "SLURM_JOB_NODELIST_HET_GROUP_1": "a,b"}
+    site = detect(SLURM | lists | {"SLURM_HET_SIZE": size, "PATH": "/no/such/folder"})
+    first, second = site.launch_commands(site.hosts, ARGV)
+    assert {"--het-group=0", "--nodelist=a"} < set(first)
+    assert {"--het-group=1", "--nodelist=b"} < set(second)
+
+
+def test_an_end_that_has_passed_is_asked_for_again(stand_in):
+    path = stand_in("squeue --noheader --jobs=7 --format=%e", "9707981410\n")
+    assert detect(SLURM | path | {"SLURM_JOB_END_TIME": "1707981410"}).end_time() == 9707981410
+
+
+def test_any_one_of_lsfs_lists_will_do():
+    with pytest.warns(NestorWarning, match="LSB_MCPU_HOSTS"):
+        assert cpus(detect({"LSB_MCPU_HOSTS": "a 1 b", "LSB_HOSTS": "a b b"})) == {"a": 1, "b": 2}
+    assert cpus(detect({"LSB_HOSTS": "a", "LSB_DJOB_HOSTFILE": "/no/such/file"})) == {"a": 1}
+
+
+def test_a_flux_allocation_needs_no_expiration(stand_in):
+    entries = [{"rank": "0", "children": {"core": "0"}}]
+    answer = json.dumps({"execution": {"R_lite": entries, "nodelist": ["a"], "expiration": None}})
+    site = detect({"FLUX_URI": "local:///run/flux"} | stand_in("flux kvs get resource.R", answer))
+    assert (cpus(site), site.end_time()) == ({"a": 1}, None)
+
+
+@pytest.mark.filterwarnings("ignore::nestor.protocol.notices.NestorWarning")
 def test_any_variables_give_a_site_or_a_refusal():
     rng = random.Random(1)
     slurm = SLURM | STEP | {"SLURM_HET_SIZE": "1", "SLURM_MEM_PER_CPU": "10"}
@@ -207,7 +282,7 @@ def test_any_variables_give_a_site_or_a_refusal():
         )
         try:
             site = detect(environ)
-            assert site is None or site.hosts
+            assert site is None or (site.step() or site).hosts
         except RefusedError as error:
             assert "\n" not in str(error)
 
