@@ -47,7 +47,7 @@ class Explainer:
                 f"its time limit of {format_duration(limit)} would pass the end of the instance"
             )
         head = self._head
-        behind = f"behind job {head.id}" if head is not None and head is not job else None
+        behind = f"behind job {head.id}" if head is not None and head.id != job.id else None
         reason = "; ".join(filter(None, [shortage, behind])) or "waiting for the scheduler"
         return Explanation(reason, self._starts.get(job))
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from nestor.resources.draft import Draft
 from nestor.scheduler_plugins.jobs import Running, Waiting
@@ -40,10 +40,16 @@ class Scheduler(ABC):
 
     backfills = False  # whether a job may start before one ahead of it; shapes expected starts
 
+    _deciding_methods: ClassVar[tuple[str, ...]] = ("schedule",)  # what `next_job` foretells
+
     def __init_subclass__(cls) -> None:
-        # A promise about one `schedule` says nothing about another.
-        if "schedule" in vars(cls) and "next_job" not in vars(cls):
-            cls.next_job = Scheduler.next_job  # type: ignore[method-assign]
+        # A promise about one order says nothing about another, which may also come from a mixin.
+        for base in cls.__mro__:
+            if "next_job" in vars(base):
+                return
+            if any(name in vars(base) for name in cls._deciding_methods):
+                cls.next_job = Scheduler.next_job  # type: ignore[method-assign]
+                return
 
     @abstractmethod
     def schedule(self, view: View) -> None:
@@ -52,7 +58,8 @@ class Scheduler(ABC):
     def next_job(self, view: View) -> Waiting | None:
         """The job that would certainly start next if resources of its shape were freed now.
 
-        Answering lets the broker line that job up on a node ahead of time.
+        Answering lets the broker line that job up on a node ahead of time. A job of the same
+        priority that arrives afterwards does not take its place.
         """
         return None
 

@@ -14,7 +14,7 @@ _NO_NODES: frozenset[str] = frozenset()
 
 
 class Demand(NamedTuple):
-    """All that a policy may tell jobs apart by, other than their arrival."""
+    """What a job asks for, and whose it is. Jobs of equal demand fit in the same places."""
 
     shape: Shape
     time_limit: float | None = None  # seconds

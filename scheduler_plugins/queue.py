@@ -35,6 +35,13 @@ class Lane:
     def __iter__(self) -> Iterator[Waiting]:
         return map(self._jobs.__getitem__, range(self._skipped, len(self._jobs)))
 
+    def copy(self) -> list[Waiting]:
+        return self._jobs[self._skipped :]
+
+    @property
+    def has_several(self) -> bool:
+        return len(self._jobs) - self._skipped > 1
+
     def add(self, job: Waiting) -> None:
         jobs, arrival = self._jobs, (job.place, job.id)
         if arrival >= _arrival(jobs[-1]):

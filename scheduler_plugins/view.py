@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
 from heapq import heapify, heappop, heappush
 from itertools import chain, islice, repeat
@@ -19,6 +19,7 @@ from nestor.resources.need import Need
 from nestor.resources.timeline import Place, Timeline
 from nestor.resources.usage import free_totals
 from nestor.scheduler_plugins.jobs import Decision, Running, Waiting
+from nestor.scheduler_plugins.listing import Key, Listing
 from nestor.scheduler_plugins.placements.pack import Pack
 from nestor.scheduler_plugins.plugin_set import FAULTS, SHORTEST_RUN_SECONDS, PluginSet
 from nestor.scheduler_plugins.queue import JobQueue, Lane, in_order
@@ -41,6 +42,7 @@ class View:
         self._ledger = ledger
         self._queue = queue
         self._plugins = plugins
+        self._unfit: Lane | None = None  # of the job that was last found not to fit
         # The rest is shared with the dispatcher, and is no part of the plugin interface.
         self.timeline = Timeline(ledger)
         self.time_left = inf
@@ -49,17 +51,24 @@ class View:
         self.first_refused: Waiting | None = None
         self.wake_time: float | None = None
 
-    def queue(self, key: Callable[[Waiting], Any] | None = None) -> Iterator[Waiting]:
+    def queue(self, key: Key | None = None, *, by_demand: bool = False) -> Iterator[Waiting]:
         """The waiting jobs by priority, then by `key` if given, then by arrival.
 
-        An array comes again for as long as its elements are started. When a job is not started,
-        the later jobs of equal demand are skipped, so `key` must not put those before it.
-        """
-        return self._in_order(False) if key is None else self._by_key(key)
+        An array comes again for as long as its elements are started. Once a job has been found not
+        to fit, the later jobs of equal demand are left out, as they would not fit either.
 
-    def candidates(self) -> Iterator[Waiting]:
+        `by_demand` promises that the caller takes jobs of equal demand in order of arrival, and
+        passes over all of them or none. Only the first of each demand is then looked at.
+        """
+        if key is None:
+            return self._in_order(False, by_demand)
+        if by_demand:
+            return self._by_key(key)
+        return self._every_job(Listing(filter(self.admits, self._queue.lanes.values()), key), False)
+
+    def candidates(self, *, by_demand: bool = False) -> Iterator[Waiting]:
         """Like `queue()`, but quickly passing over the jobs that want more than is free in all."""
-        return self._in_order(True)
+        return self._in_order(True, by_demand)
 
     def first(self, count: int) -> list[Waiting]:
         """The first jobs in the queue with none skipped, an array once for each element."""
@@ -117,7 +126,10 @@ class View:
         lane = job.lane
         if lane is None or not self.admits(lane):
             return False
-        return self.timeline.place_now(lane.need, self.estimate(job), first_fit) is not None
+        if self.timeline.place_now(lane.need, self.estimate(job), first_fit) is None:
+            self._unfit = lane
+            return False
+        return True
 
     def try_start(self, job: Waiting) -> bool:
         """Start a job, or one element of an array, if it fits; say whether it did."""
@@ -140,6 +152,7 @@ class View:
                 self._queue.recount(lane, job, job.count - 1)
                 self.decisions.append(run)
                 return True
+        self._unfit = lane
         if self.first_refused is None:
             self.first_refused = job
         return False
@@ -177,7 +190,7 @@ class View:
             raise ProposalError(f"job {job.id} is not waiting")
         return job.lane
 
-    def _in_order(self, only_candidates: bool) -> Iterator[Waiting]:
+    def _in_order(self, only_candidates: bool, by_demand: bool) -> Iterator[Waiting]:
         queue, free, timeline = self._queue, self._ledger.free, self.timeline
         order, position = queue.order, 0
         while position < len(order):
@@ -190,14 +203,37 @@ class View:
             ):
                 continue
             if lane.need.possible and lane.time_limit <= self.time_left:
-                changes = queue.changes
+                changes, self._unfit = queue.changes, None
                 yield lane.first
-                if queue.changes != changes:
-                    position = bisect_left(order, entry)
                 if only_candidates and (timeline.closed or not free.total_cores):
                     return
+                if queue.changes != changes:
+                    position = bisect_left(order, entry)
+                elif not by_demand and self._unfit is not lane and lane.has_several:
+                    # The scheduler passed over a job that it did not try. It may want the next.
+                    lanes = filter(self.admits, (each[4] for each in order[position - 1 :]))
+                    yield from self._every_job(Listing(lanes, None), only_candidates, lane.first)
+                    return
 
-    def _by_key(self, key: Callable[[Waiting], Any]) -> Iterator[Waiting]:
+    def _every_job(
+        self, listing: Listing, only_candidates: bool, passed: Waiting | None = None
+    ) -> Iterator[Waiting]:
+        free, timeline = self._ledger.free, self.timeline
+        for lane, job in listing:
+            if only_candidates and (
+                lane.need.cores > free.total_cores
+                or (lane.need.chokes and not has_totals(lane.need, free))
+            ):
+                listing.hide(lane)
+            elif job is not passed:
+                self._unfit = None
+                yield job
+                if only_candidates and (timeline.closed or not free.total_cores):
+                    return
+                if self._unfit is lane:
+                    listing.hide(lane)
+
+    def _by_key(self, key: Key) -> Iterator[Waiting]:
         def rank(lane: Lane) -> tuple[Any, ...]:
             return lane.entry[0], key(lane.first), *lane.entry[1:]
 

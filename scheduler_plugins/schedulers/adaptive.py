@@ -46,13 +46,13 @@ class Adaptive(Scheduler):
             return -inf if job.submitted_at <= overdue_if_before else work(job)
 
         if waited < self.strict * self.longest_wait:
-            for job in view.queue(key=work):
+            for job in view.queue(key=work, by_demand=True):
                 if job.demand.priority == oldest.demand.priority and self.is_brief(job):
                     view.try_start(job)
-        head = view.start_in_order(view.queue(key=turn))
+        head = view.start_in_order(view.queue(key=turn, by_demand=True))
         if head is not None and _has_candidates(view):
             view.reserve(head)
-            for job in view.queue(key=work):
+            for job in view.queue(key=work, by_demand=True):
                 view.try_start(job)
 
     def is_brief(self, job: Waiting) -> bool:
@@ -60,7 +60,7 @@ class Adaptive(Scheduler):
         return job.grows is None and self.history.seconds(job) < self.brief * self.longest_wait
 
     def next_job(self, view: View) -> Waiting | None:
-        kinds = list(islice(view.queue(), 2))
+        kinds = list(islice(view.queue(by_demand=True), 2))
         return kinds[0] if len(kinds) == 1 else None
 
     def finished(self, run: Running, now: float) -> None:

@@ -16,7 +16,7 @@ class Easy(Scheduler):
 
     def backfill(self, head: Waiting, view: View) -> None:
         reserved = False
-        for job in view.candidates():
+        for job in view.candidates(by_demand=True):
             if job is head:
                 continue
             if not reserved:  # only now, because most passes find no candidate

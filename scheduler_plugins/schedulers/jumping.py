@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nestor.scheduler_plugins import Scheduler, View, Waiting
+from nestor.scheduler_plugins import Demand, Scheduler, View, Waiting
 
 
 class Fpfs(Scheduler):
@@ -14,15 +14,15 @@ class Fpfs(Scheduler):
         if max_jumps < 0:
             raise ValueError("max_jumps must not be negative")
         self.max_jumps = max_jumps
-        self.head: tuple[int, int] | None = None  # its id, and which element it is
+        self.head: tuple[int, Demand, int] | None = None  # which job and element it is
         self.jumps = 0
 
     def schedule(self, view: View) -> None:
         head = view.start_in_order(view.queue())
         if head is None:
             return
-        if self.head != (head.id, head.count):
-            self.head, self.jumps = (head.id, head.count), 0
+        if self.head != (element := (head.id, head.demand, head.count)):
+            self.head, self.jumps = element, 0
         for job in self.jumpers(view):
             if self.jumps >= self.max_jumps:
                 return

@@ -9,6 +9,8 @@ from nestor.scheduler_plugins import Scheduler, View, Waiting
 class Fcfs(Scheduler):
     """In order of arrival; nothing passes the head."""
 
+    _deciding_methods = ("schedule", "order")
+
     def order(self, view: View) -> Iterator[Waiting]:
         return view.queue()
 
@@ -23,7 +25,9 @@ class Sjf(Fcfs):
     """Shortest estimate first."""
 
     def order(self, view: View) -> Iterator[Waiting]:
-        return view.queue(key=view.estimate)
+        return view.queue(key=view.estimate, by_demand=True)
+
+    next_job = Fcfs.next_job
 
 
 class Edf(Fcfs):
@@ -31,5 +35,8 @@ class Edf(Fcfs):
 
     def order(self, view: View) -> Iterator[Waiting]:
         return view.queue(
-            key=lambda job: inf if job.demand.deadline is None else job.demand.deadline
+            key=lambda job: inf if job.demand.deadline is None else job.demand.deadline,
+            by_demand=True,
         )
+
+    next_job = Fcfs.next_job
