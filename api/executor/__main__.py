@@ -18,7 +18,7 @@ def main() -> None:
     sys.path[:] = path
     from nestor.api.executor.worker import work
 
-    work(started_at, *setup)
+    work(started_at, float(sys.argv[2]), *setup)
 
 
 if __name__ == "__main__":

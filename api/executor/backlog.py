@@ -27,6 +27,7 @@ class Worker:
     calls: dict[int, Call] = field(default_factory=dict)
     functions: set[int] = field(default_factory=set)
     function_bytes: int = 0
+    hired_at: float = 0.0  # on the monotonic clock; all that it imports is at least so new
     is_stuck: bool = False
     is_retiring: bool = False
 
@@ -39,10 +40,13 @@ class Backlog:
         self._seconds: dict[Hashable, float] = {}  # expected, by the kind of function
         self._idle: dict[Worker, None] = {}  # the last to fall idle is first to work again
         self._hungry: dict[Worker, None] = {}  # they have just one batch, of short calls
+        self._oldest_hired_at = math.inf  # no worker that still takes calls was hired earlier
+        self.outdated: list[Worker] = []  # retired for their imports; the caller dismisses them
 
     def add_worker(self, worker: Worker) -> None:
         self.workers.add(worker)
         self._idle[worker] = None
+        self._oldest_hired_at = min(self._oldest_hired_at, worker.hired_at)
 
     def retire(self, worker: Worker) -> None:
         """Give it no more."""
@@ -53,7 +57,10 @@ class Backlog:
     def assign(self) -> Iterator[tuple[Worker, Batch]]:
         share = math.ceil(len(self.queue) / max(len(self.workers), 1))
         while self.queue:
-            is_short = self._is_short(next(iter(self.queue.values())))
+            first = next(iter(self.queue.values()))
+            if first.imports_since > self._oldest_hired_at:
+                self._retire_older(first.imports_since)
+            is_short = self._is_short(first)
             takers = self._idle or (self._hungry if is_short else None)
             if not takers:
                 return
@@ -62,6 +69,15 @@ class Backlog:
                 if is_short and not worker.calls:
                     self._hungry[worker] = None
                 yield worker, _load(worker, calls)
+
+    def _retire_older(self, time: float) -> None:
+        """Not done at the reload itself, as the calls from before it still need the old code."""
+        for worker in self.workers:
+            if worker.hired_at < time and not worker.is_retiring:
+                self.retire(worker)
+                self.outdated.append(worker)
+        times = (worker.hired_at for worker in self.workers if not worker.is_retiring)
+        self._oldest_hired_at = min(times, default=math.inf)
 
     def _is_short(self, call: Call) -> bool:
         return (
@@ -74,7 +90,7 @@ class Backlog:
         calls: list[Call] = []
         seconds, size_bytes, function = 0.0, 0, None
         for call in self.queue.values():
-            if calls and not self._is_short(call):
+            if calls and (call.imports_since > self._oldest_hired_at or not self._is_short(call)):
                 break
             calls.append(call)
             seconds += self._seconds.get(call.function.kind, math.inf)
@@ -129,6 +145,12 @@ class Backlog:
         self._requeue([call for call in calls if not self._is_spent(call)])
         return [call for call in calls if self._is_spent(call)]
 
+    def repeat_on_newer_workers(self, calls: Sequence[Call]) -> None:
+        """A worker that is hired after a call was submitted imports the file as it is by then."""
+        for call in calls:
+            call.imports_since = call.submitted_at
+        self._requeue(calls)
+
     def _is_spent(self, call: Call) -> bool:
         return call.deaths > self._retries or call.losses >= MAX_LOSSES
 
@@ -159,7 +181,9 @@ def _load(worker: Worker, calls: list[Call]) -> Batch:
     worker.function_bytes += sum(map(len, new.values()))
     worker.calls.update((call.number, call) for call in calls)
     requests = [
-        Request(c.number, c.function.number, c.arguments, _inputs(c) if c.inputs else ())
+        Request(
+            c.number, c.function.number, c.arguments, _inputs(c) if c.inputs else (), c.versions
+        )
         for c in calls
     ]
     return Batch(requests, new, forget)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from nestor.api.executor.functions import Function
+from nestor.api.executor.functions import Function, Identity
+from nestor.api.executor.messages import Version
 from nestor.protocol import limits
 from nestor.protocol.errors import NestorError
 
@@ -61,7 +62,7 @@ class Input:
     """The result of a future, which all the calls that wait with it share."""
 
     pickled: bytes
-    fingerprint: bytes  # empty without a cache
+    identity: Identity  # empty without a cache
 
 
 @dataclass(slots=True, eq=False)
@@ -72,6 +73,9 @@ class Call:
     arguments: bytes
     awaited: Sequence[Future[Any]]  # the futures among the arguments
     key: bytes | None  # in the cache; until the call is ready, the fingerprint that leads to it
+    versions: tuple[Version, ...] = ()  # of the imported functions that the key depends on
+    submitted_at: float = 0.0  # this and the next are on the monotonic clock
+    imports_since: float = 0.0  # a worker that was hired earlier may hold older code
     inputs: Sequence[Input] = ()  # the results of `awaited`
     input_bytes: int = 0
     missing: int = 0  # how many of those are not there yet

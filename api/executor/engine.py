@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from weakref import WeakValueDictionary
 
 from nestor.api.dialing import has_stopped
@@ -19,10 +19,20 @@ from nestor.api.executor.backlog import Backlog, Worker
 from nestor.api.executor.cache import Cache
 from nestor.api.executor.calls import Call, Input, OpenCalls, RemoteTraceback
 from nestor.api.executor.crew import Crew, Ending
-from nestor.api.executor.fingerprints import fingerprint
+from nestor.api.executor.fingerprints import identify
+from nestor.api.executor.functions import Identity
 from nestor.api.executor.line import Port, find_leader
-from nestor.api.executor.messages import CODEC, Dismissal, Message, Ready, Reply, Report
+from nestor.api.executor.messages import (
+    CODEC,
+    OTHER_VERSION,
+    Dismissal,
+    Message,
+    Ready,
+    Reply,
+    Report,
+)
 from nestor.api.executor.pickling import check_size, dump_for_worker
+from nestor.api.executor.versions import process_start_time
 from nestor.api.options import Command
 from nestor.api.session import Session
 from nestor.api.waiters import Mailbox
@@ -77,7 +87,7 @@ class Engine:
         briefing = state_dir.executors / os.urandom(8).hex()
         try:
             briefing.parent.mkdir(exist_ok=True)
-            setup = (tuple(self._port.contact), initializer)
+            setup = (tuple(self._port.contact), initializer, process_start_time())
             write_private(briefing, pickle.dumps((sys.version_info[:2], sys.path, setup), 4))
             self._command: Command = [
                 sys.executable,
@@ -114,13 +124,16 @@ class Engine:
             assert isinstance(worker, _Seat)
             self._send(worker, batch)
             self._calls.make_room(worker.calls.values())
+        while self._backlog.outdated:
+            self._let_go([cast("_Seat", self._backlog.outdated.pop())])
         if self._calls.are_over:
             self._let_go(self._by_job.values())
             self._spawn(self._crew.cancel(self._crew.give_up_unready()))
         elif self._backlog.queue:
             self._wanted_at = time.monotonic()
             while count := self._crew.lack(len(self._backlog.queue)):
-                self._spawn(self._crew.hire(count, self._command, self._on_job_end))
+                command = [*self._command, repr(time.monotonic())]
+                self._spawn(self._crew.hire(count, command, self._on_job_end))
 
     def _send(self, seat: _Seat, message: Message) -> None:
         self._port.send(seat.identity, CODEC.pack([message]))
@@ -161,14 +174,16 @@ class Engine:
             except Exception as error:
                 self._fail(call, error)
             else:
-                call.key = call.key and call.key + b"".join(i.fingerprint for i in call.inputs)
+                identities = [each.identity for each in call.inputs]
+                call.key = call.key and call.key + b"".join(i.fingerprint for i in identities)
+                call.versions += tuple({version for i in identities for version in i.versions})
                 self._queue(call)
 
     def _input(self, future: Future[Any]) -> Input:
         if (shared := self._inputs.get(future)) is None:
             pickled = dump_for_worker(result := future.result(), _INPUTS)
-            digest = fingerprint(result, len(pickled)) if self._cache else b""
-            shared = self._inputs[future] = Input(pickled, digest)
+            identity = identify(result, len(pickled)) if self._cache else Identity(b"", ())
+            shared = self._inputs[future] = Input(pickled, identity)
         return shared
 
     def _queue(self, call: Call) -> None:
@@ -215,7 +230,9 @@ class Engine:
     def _on_ready(self, identity: bytes, ready: Ready) -> None:
         if not self._crew.welcome(ready.job, ready.age_seconds):
             return
-        seat = _Seat(job=ready.job, identity=identity, heard_at=time.monotonic())
+        seat = _Seat(
+            job=ready.job, identity=identity, hired_at=ready.hired_at, heard_at=time.monotonic()
+        )
         self._by_job[ready.job] = self._by_identity[identity] = seat
         self._backlog.add_worker(seat)
 
@@ -226,8 +243,13 @@ class Engine:
             self._backlog.retire(seat)
         if self._cache:
             self._cache.put([(c.key, r[2]) for c, r in answers if c.key and r[2] and not r[3]])
+        repeats = []
         for call, reply in answers:
-            self._answer(call, reply)
+            if reply[3] == OTHER_VERSION and seat.hired_at < call.submitted_at:
+                repeats.append(call)
+            else:
+                self._answer(call, reply)
+        self._backlog.repeat_on_newer_workers(repeats)
         if seat.is_retiring:
             self._let_go([seat])
 

@@ -6,7 +6,9 @@ has, but two calls that differ in what is sent never get the same fingerprint.
 """
 
 import inspect
+import marshal
 import math
+import os
 import pickle
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -15,8 +17,15 @@ from hashlib import blake2b
 from types import CodeType, FunctionType
 from typing import Any
 
-from nestor.api.executor.functions import captured
-from nestor.api.executor.pickling import MEMOIZED, Pickler, is_importable
+from nestor.api.executor.functions import Identity, captured
+from nestor.api.executor.messages import Version
+from nestor.api.executor.pickling import (
+    MARSHAL_WITHOUT_REFERENCES,
+    MEMOIZED,
+    Pickler,
+    is_importable,
+    is_sent_by_value,
+)
 
 DIGEST_BYTES = 16
 _DEFINED_IN_PYTHON = 1 << 9  # Py_TPFLAGS_HEAPTYPE
@@ -30,24 +39,49 @@ _INCIDENTAL = frozenset(
 )
 
 
-def fingerprint(value: Any, pickle_bytes: int = 0, awaited: Sequence[Future[Any]] = ()) -> bytes:
+def fingerprint(
+    value: Any,
+    pickle_bytes: int = 0,
+    awaited: Sequence[Future[Any]] = (),
+    versions: set[Version] | None = None,
+) -> bytes:
     """A future counts with its place in `awaited`, since its result is added later.
 
     The value is written out as a tree, in which it does not matter which parts are shared. One
     that has a cycle, or shares so much that the tree dwarfs its pickle, is written as a graph.
+    `versions` gains those of the imported functions that the fingerprint depends on.
     """
     entered = {id(future): (place, future) for place, future in enumerate(awaited)}
     try:
-        tree = _Sink(_SMALL_BYTES + _MOST_GROWTH * pickle_bytes)
+        tree = _Sink(_SMALL_BYTES + _MOST_GROWTH * pickle_bytes, versions)
         return _Fingerprinter(dict(entered), tree, as_tree=True).digest(value)
     except (ValueError, RecursionError, pickle.PicklingError):
-        return _Fingerprinter(entered, _Sink(math.inf), as_tree=False).digest(value)
+        return _Fingerprinter(entered, _Sink(math.inf, versions), as_tree=False).digest(value)
+
+
+def identify(value: Any, pickle_bytes: int, awaited: Sequence[Future[Any]] = ()) -> Identity:
+    versions: set[Version] = set()
+    return Identity(fingerprint(value, pickle_bytes, awaited, versions), tuple(versions))
+
+
+def version_of(function: Any) -> Version | None:
+    """None unless it is a function that is written in Python, under any decorators."""
+    if not isinstance(function, (FunctionType, MEMOIZED)):
+        return None
+    if type(inner := inspect.unwrap(function)) is not FunctionType:
+        return None
+    module, name, code_digest, defaults = _definition(function)
+    content = code_digest + marshal.dumps(defaults, MARSHAL_WITHOUT_REFERENCES)
+    digest = blake2b(content, digest_size=DIGEST_BYTES).digest()
+    code = inner.__code__
+    return Version(module, name, digest, os.fsencode(code.co_filename), code.co_firstlineno)
 
 
 class _Sink:
-    def __init__(self, room_bytes: float) -> None:
+    def __init__(self, room_bytes: float, versions: set[Version] | None) -> None:
         self.hash = blake2b(digest_size=DIGEST_BYTES)
         self.room_bytes = room_bytes
+        self.versions = versions
 
     def write(self, data: Any) -> None:
         piece = data.raw() if type(data) is pickle.PickleBuffer else data
@@ -79,6 +113,7 @@ class _Fingerprinter(Pickler):
         if not issubclass(kind, (FunctionType, type, Future, MEMOIZED)):
             return None
         if is_importable(value):
+            self._note_version(value)
             return None if isinstance(value, type) else _definition(value)
         if isinstance(value, type) and not value.__flags__ & _DEFINED_IN_PYTHON:
             return None
@@ -92,8 +127,17 @@ class _Fingerprinter(Pickler):
             return [value.__module__, value.__qualname__, kind, value.__bases__, members]
         return [value.__wrapped__] if kind is MEMOIZED else None
 
+    def _note_version(self, value: Any) -> None:
+        versions = self._sink.versions
+        if (
+            versions is not None
+            and (version := version_of(value))
+            and not is_sent_by_value(version.module)
+        ):
+            versions.add(version)
+
     def _digest_apart(self, value: Any) -> bytes:
-        sink = _Sink(self._sink.room_bytes)
+        sink = _Sink(self._sink.room_bytes, self._sink.versions)
         digest = _Fingerprinter(dict(self._entered), sink, as_tree=self._as_tree).digest(value)
         self._sink.room_bytes = sink.room_bytes
         return digest

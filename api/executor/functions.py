@@ -12,13 +12,21 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import count
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
+from nestor.api.executor.messages import Version
 from nestor.api.executor.pickling import IMMUTABLE, MEMOIZED, dump_for_worker, is_importable
 
 _REMEMBERED = 256
 _MOST_REACHED = 1000
+
+
+class Identity(NamedTuple):
+    """What a function or a value adds to the key of a call."""
+
+    fingerprint: bytes
+    versions: tuple[Version, ...]  # of the imported functions that the fingerprint depends on
 
 
 @dataclass(eq=False)
@@ -27,7 +35,7 @@ class Function:
     name: str
     kind: Hashable  # functions of a kind are expected to take equally long
     pickled: bytes  # the function, and whether it is constant
-    fingerprint: bytes | None = None
+    identity: Identity | None = None  # only with a cache
 
 
 class Functions:

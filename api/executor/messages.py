@@ -5,12 +5,25 @@ from typing import NamedTuple
 
 from nestor.protocol.wire import Codec
 
+OTHER_VERSION = "The worker did not begin the call."  # in place of a traceback
+
+
+class Version(NamedTuple):
+    """Of an imported function, as it counts in the key of a call."""
+
+    module: str
+    name: str
+    digest: bytes
+    path: bytes
+    line: int
+
 
 class Request(NamedTuple):
     call: int
     function: int
     arguments: bytes
     inputs: Sequence[bytes]  # the results of the futures among the arguments
+    versions: Sequence[Version]  # those that the call's key depends on
 
 
 class Reply(NamedTuple):
@@ -33,6 +46,7 @@ class Dismissal(NamedTuple):
 class Ready(NamedTuple):
     job: int
     age_seconds: float
+    hired_at: float  # as its command line says, on the client's monotonic clock
 
 
 class Report(NamedTuple):

@@ -27,7 +27,7 @@ from nestor.protocol.errors import RefusedError
 MEMOIZED: Any = type(lru_cache(int))
 _PLAIN = frozenset({int, float, bool, type(None)})
 IMMUTABLE = _PLAIN | {complex, str, bytes, CodeType, ModuleType}
-_MARSHAL_WITHOUT_REFERENCES = 2  # in later formats, equal code may give unequal bytes
+MARSHAL_WITHOUT_REFERENCES = 2  # in later formats, equal code may give unequal bytes
 
 # The state of a worker, which the functions named in a pickle work on.
 _inputs: Sequence[Any] = ()
@@ -114,7 +114,7 @@ class _ToWorker(_Sender):
 
     def reducer_override(self, value: Any) -> Any:
         if type(value) is CodeType:  # cloudpickle may drop the file name, which tracebacks need
-            return marshal.loads, (marshal.dumps(value, _MARSHAL_WITHOUT_REFERENCES),)
+            return marshal.loads, (marshal.dumps(value, MARSHAL_WITHOUT_REFERENCES),)
         if issubclass(type(value), Future):
             if self._futures is None:
                 raise pickle.PicklingError("a future can only be given as an argument")
@@ -183,6 +183,12 @@ def is_importable(value: Any) -> bool:
     if not isinstance(value, (FunctionType, BuiltinMethodType, type, MEMOIZED)):
         return False
     return value.__module__ != "__main__" and _is_found(value, value.__module__)
+
+
+def is_sent_by_value(module: str) -> bool:
+    """Whether the user has told cloudpickle not to leave it to the worker to import."""
+    registered = cloudpickle.list_registry_pickle_by_value()
+    return any(f"{module}.".startswith(f"{name}.") for name in registered)
 
 
 def _exporter(method: Any) -> ModuleType | None:

@@ -6,6 +6,7 @@ import concurrent.futures
 import math
 import os
 import threading
+import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
@@ -20,9 +21,10 @@ from nestor.api.executor.cache import Cache, find_folder
 from nestor.api.executor.calls import Call, CallFuture, OpenCalls
 from nestor.api.executor.crew import Crew
 from nestor.api.executor.engine import Engine
-from nestor.api.executor.fingerprints import fingerprint
+from nestor.api.executor.fingerprints import identify
 from nestor.api.executor.functions import Function, Functions
 from nestor.api.executor.pickling import dump_arguments, dump_for_worker
+from nestor.api.executor.versions import Reloads, are_current
 from nestor.api.finding import find_instance
 from nestor.api.options import WorkerOptions, given
 from nestor.api.session import Session
@@ -64,7 +66,8 @@ class Executor(concurrent.futures.Executor):
             to_seconds(idle_timeout, bare_unit_seconds=1),
         )
         context = (initializer and setup, plan.options.get("env"), plan.options.get("cwd"))
-        self._salt = plan.cache and fingerprint(context, len(plan.initializer or b""))
+        self._salt = identify(context, len(plan.initializer or b"")) if plan.cache else None
+        self._reloads = Reloads()
         self._functions = Functions()
         self._runner = _Runner(_session_for(client), plan)
         self._max_workers = self._runner.expected_workers  # dask keeps this many calls going
@@ -76,15 +79,18 @@ class Executor(concurrent.futures.Executor):
         try:
             function = fn if isinstance(fn, Function) else self._prepare(fn)
             arguments, awaited = dump_arguments(args, kwargs)
-            key = None
-            if self._salt:
-                whole = (self._salt, function.fingerprint, args, kwargs)
-                key = fingerprint(whole, len(arguments), awaited)
+            call = Call(future.number, future, function, arguments, awaited, None)
+            call.imports_since = self._reloads.latest()
+            if (salt := self._salt) and (identity := function.identity):
+                whole = (salt.fingerprint, identity.fingerprint, args, kwargs)
+                call.key, versions = identify(whole, len(arguments), awaited)
+                call.versions = salt.versions + identity.versions + versions
+                call.submitted_at = time.monotonic()
         except Exception as error:
             future.claim()
             future.set_exception(error)
         else:
-            self._runner.add(Call(future.number, future, function, arguments, awaited, key))
+            self._runner.add(call)
         return future
 
     def map(self, fn: Callable[..., T], *iterables: Iterable[Any], **options: Any) -> Iterator[T]:
@@ -95,8 +101,9 @@ class Executor(concurrent.futures.Executor):
 
     def _prepare(self, fn: Callable[..., Any]) -> Function:
         function = self._functions.prepare(fn)
-        if self._salt and not function.fingerprint:
-            function.fingerprint = fingerprint(fn, len(function.pickled))
+        # A pickle only names an imported function, so it stays the same when that is edited.
+        if self._salt and not (function.identity and are_current(function.identity.versions)):
+            function.identity = identify(fn, len(function.pickled))
         return function
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:

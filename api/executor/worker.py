@@ -15,22 +15,38 @@ from typing import Any
 
 from nestor.api.executor import pickling
 from nestor.api.executor.line import Contact, dial
-from nestor.api.executor.messages import CODEC, Batch, Message, Ready, Reply, Report, Request
+from nestor.api.executor.messages import (
+    CODEC,
+    OTHER_VERSION,
+    Batch,
+    Message,
+    Ready,
+    Reply,
+    Report,
+    Request,
+)
+from nestor.api.executor.versions import Checker
 from nestor.protocol.errors import NestorError
 
 _WATCH_MILLISECONDS = 50
 
 
-def work(started_at: float, contact: tuple[str, bytes, bytes], initializer: bytes | None) -> None:
+def work(
+    started_at: float,
+    hired_at: float,
+    contact: tuple[str, bytes, bytes],
+    initializer: bytes | None,
+    client_started_at: float,
+) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # for `nestor logs`, and in case it is killed
     try:
-        worker = _Worker(Contact(*contact))
+        worker = _Worker(Contact(*contact), Checker(client_started_at))
     except NestorError as error:
         sys.exit(str(error))
     if initializer:
         pickling.initialize(initializer)
-    worker.serve(time.monotonic() - started_at)
+    worker.serve(time.monotonic() - started_at, hired_at)
 
 
 class _Function:
@@ -49,7 +65,8 @@ class _Function:
 
 
 class _Worker:
-    def __init__(self, contact: Contact) -> None:
+    def __init__(self, contact: Contact, checker: Checker) -> None:
+        self._checker = checker
         self._socket, self._breaks = dial(contact)
         self._socket_lock = threading.Lock()
         self._functions: dict[int, _Function] = {}
@@ -60,15 +77,15 @@ class _Worker:
         self._dismissed = False
         threading.Thread(target=self._watch, name="nestor-watch", daemon=True).start()
 
-    def serve(self, age_seconds: float) -> None:
+    def serve(self, age_seconds: float, hired_at: float) -> None:
         pid, batches = os.getpid(), 0
         with self._socket_lock:
-            self._send(Ready(int(os.environ["NESTOR_JOB_ID"]), age_seconds))
+            self._send(Ready(int(os.environ["NESTOR_JOB_ID"]), age_seconds, hired_at))
             self._receive()
         while not self._dismissed:
             self._running = batches = batches + 1
             while taken := self._take():
-                self._replies.append(_run(*taken))
+                self._replies.append(_run(*taken, self._checker))
                 if os.getpid() != pid:
                     os._exit(0)  # the call forked, and this copy must not answer too
             with self._socket_lock:
@@ -128,10 +145,13 @@ def _drain(shared: deque[Any]) -> list[Any]:
         return taken
 
 
-def _run(request: Request, function: _Function) -> Reply:
-    call, _, arguments, inputs = request
+def _run(request: Request, function: _Function, checker: Checker) -> Reply:
+    call, _, arguments, inputs, versions = request
     began = time.perf_counter()
     try:
+        if versions and (objection := checker.objection(versions)):
+            value = pickling.dump_for_client(objection, "the exception")
+            return Reply(call, time.perf_counter() - began, value, OTHER_VERSION)
         loaded = function.load()
         args, kwargs = pickling.load_from_client(arguments, inputs)
         value = pickling.dump_for_client(loaded(*args, **kwargs), "the result")
