@@ -196,7 +196,7 @@ def test_files(tmp_path, name):
 
 
 def test_yaml_is_not_parsed_beyond_its_limit_of_values(tmp_path, monkeypatch):
-    monkeypatch.setattr("nestor.protocol.jobspec._YAML_VALUES", 1000)
+    monkeypatch.setattr("nestor.protocol.jobspec.syntax._YAML_VALUES", 1000)
     (path := tmp_path / "wide.yaml").write_text("[" + "a," * 2_000_000 + "]")
     assert_refused(lambda: read_jobspec(path))
 

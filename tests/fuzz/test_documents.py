@@ -28,7 +28,13 @@ attributes:
     environment: {A: b}
     dependencies: [{scheme: afterok, value: "1"}, {scheme: begin-time, value: "1.5"}]
     constraints: {and: [{properties: [fast]}, {not: [{properties: [old]}]}]}
-    shell: {options: {output: {stdout: {type: file, path: out}}}}
+    files: {}
+    shell:
+      options:
+        output: {stdout: {type: file, path: "out-{{id}}"}, mode: append}
+        per-resource: {type: node, count: 2}
+        signal: {signum: 10, timeleft: 5}
+        rlimit: {}
 """)
 BATSIM = {
     "nb_res": 4,
