@@ -18,6 +18,7 @@ from nestor.protocol.state_dir import parse_uri
 from nestor.resources.graph import ResourceGraph
 from nestor.simulator.machines import MachineChoice
 from nestor.simulator.readers.batsim import read_batsim
+from nestor.simulator.readers.foreign import describe_foreign
 from nestor.simulator.readers.instance import read_instance
 from nestor.simulator.readers.json_fields import parse_json
 from nestor.simulator.readers.swf import read_swf
@@ -60,15 +61,22 @@ def _read_file(path: Path, choice: MachineChoice) -> Trace:
             # Old logs have Latin-1 in their comments, which is no reason to refuse them.
             text = io.TextIOWrapper(content, "utf-8-sig", errors="replace")
             start = text.read(limits.TRACE_LINE_CHARACTERS)
-            if "\0" in start.lstrip().partition("\n")[0]:
-                raise RefusedError("is not UTF-8 text; give SWF or JSON, plain or gzip")
-            if start.lstrip().startswith(("{", "[")) or path.name.endswith((".json", ".json.gz")):
-                return _read_json(path.name, _whole(start, text), choice)
-            return read_swf(path.name, _lines(start, text), choice)
+            try:
+                return _read_text(path.name, start, text, choice)
+            except RefusedError as error:
+                raise RefusedError(describe_foreign(start) or str(error)) from None
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise RefusedError(f"is a damaged gzip file ({error}); fetch it again") from None
     except OSError as error:
         raise RefusedError(f"cannot be read ({error.strerror}); check the path") from None
+
+
+def _read_text(name: str, start: str, rest: TextIO, choice: MachineChoice) -> Trace:
+    if "\0" in start.lstrip().partition("\n")[0]:
+        raise RefusedError("is not UTF-8 text; give SWF or JSON, plain or gzip")
+    if start.lstrip().startswith(("{", "[")) or name.endswith((".json", ".json.gz")):
+        return _read_json(name, _whole(start, rest), choice)
+    return read_swf(name, _lines(start, rest), choice)
 
 
 def _whole(start: str, rest: TextIO) -> str:

@@ -1,5 +1,8 @@
+import bz2
 import gzip
 import json
+import lzma
+import tarfile
 
 import pytest
 
@@ -148,6 +151,55 @@ def test_requests_that_the_machine_knows_nothing_of_are_reported(read):
 )
 def test_bad_input_is_named(read, content, message):
     with pytest.raises(RefusedError, match=f"trace: .*{message}"):
+        read(content)
+
+
+SACCT_JOB = "1|ann|2030-01-01T08:00:00|02:00:00|4|COMPLETED"
+SACCT_WIDE = "12_3               wrap      debug       acct          1 CANCELLED+      0:0 \n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        f"JobID|User|Submit|Timelimit|NCPUS|State\n{SACCT_JOB}\n",
+        "Submit|Start|End|NCPUS|\n1893484800|1893484805|1893488405|4|\n",
+        "JobIDRaw,ElapsedRaw,NCPUS\n1,60,4\n",
+        "JobID           JobName  Partition    Account  AllocCPUS      State ExitCode \n---\n",
+        SACCT_JOB,
+        SACCT_WIDE,
+        "7.batch      4      120\n",
+        gzip.compress(SACCT_WIDE.encode()),
+        {"jobs": [{"account": "a", "allocation_nodes": 1, "job_id": 1}], "meta": {}},
+        {"meta": {"plugin": {"type": "openapi/dbv0.0.38"}}, "jobs": []},
+        "jobs:\n- account: a\n  allocation_nodes: 1\n",
+    ],
+    ids=range(11),
+)
+def test_the_output_of_sacct_is_named(read, content):
+    with pytest.raises(RefusedError, match=r"trace: is the output of Slurm's sacct.*convert it"):
+        read(content, cores=8)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (bz2.compress(SWF.encode()), "is packed with bzip2"),
+        (lzma.compress(SWF.encode()), "is packed with xz"),
+        (tarfile.TarInfo("log.swf").tobuf(), "is a tar archive"),
+        ("<!DOCTYPE html>\n<title>404</title>\n", "is HTML"),
+        ("01/31/2030 08:00:00;E;7.server;user=ann\n", "is an accounting log of PBS"),
+        ("  JOBID PARTITION     NAME     USER ST\n", "is the output of squeue"),
+        ("id,submit,start,end\n1,0,5,10\n", "is not SWF"),
+        ("Dear all,\nthe trace is attached.\n", "is not SWF"),
+        # These are SWF with a mistake.
+        ("# my log\n" + swf_line(1, 0, 5, 1), "line 1: SWF has 18 fields"),
+        (HEADER + "1 2 3\n", "line 3: SWF has 18 fields"),
+        ("; from sacct: JobID|Submit|State\n" + swf_line(1, 0, 5, 1), "line 2: .* gave no size"),
+    ],
+    ids=range(11),
+)
+def test_a_file_of_another_kind_is_not_taken_for_broken_swf(read, content, message):
+    with pytest.raises(RefusedError, match=f"trace: {message}"):
         read(content)
 
 
