@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Mapping
 from functools import cached_property, partial
-from itertools import takewhile
+from itertools import takewhile, zip_longest
 
 from nestor.broker.sites.site import (
     Host,
@@ -85,7 +85,7 @@ class Slurm(Site):
         per_node, per_cpu = (self._memory(f"SLURM_MEM_PER_{u}{suffix}") for u in ("NODE", "CPU"))
         return [
             Host(name, cpus, memory=per_node or per_cpu * (cpus or 0) or None)
-            for name, cpus in zip(names, counts or [None] * len(names), strict=True)
+            for name, cpus in zip_longest(names, counts or ())
         ]
 
     def _memory(self, variable: str) -> int:
