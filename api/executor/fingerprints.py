@@ -68,13 +68,19 @@ def version_of(function: Any) -> Version | None:
     """None unless it is a function that is written in Python, under any decorators."""
     if not isinstance(function, (FunctionType, MEMOIZED)):
         return None
-    if type(inner := inspect.unwrap(function)) is not FunctionType:
+    inner = inspect.unwrap(function) if hasattr(function, "__wrapped__") else function
+    if type(inner) is not FunctionType:
         return None
-    module, name, code_digest, defaults = _definition(function)
-    content = code_digest + marshal.dumps(defaults, MARSHAL_WITHOUT_REFERENCES)
-    digest = blake2b(content, digest_size=DIGEST_BYTES).digest()
+    defaults = marshal.dumps(_literal_defaults(inner), MARSHAL_WITHOUT_REFERENCES)
     code = inner.__code__
-    return Version(module, name, digest, os.fsencode(code.co_filename), code.co_firstlineno)
+    return _version(function.__module__, function.__qualname__, code, code.co_filename, defaults)
+
+
+@lru_cache(256)
+def _version(module: str, name: str, code: CodeType, path: str, defaults: bytes) -> Version:
+    """Each call asks for it. Equal code may stand in two files, so the path comes apart."""
+    digest = blake2b(_digest_code(code) + defaults, digest_size=DIGEST_BYTES).digest()
+    return Version(module, name, digest, os.fsencode(path), code.co_firstlineno)
 
 
 class _Sink:
@@ -147,9 +153,13 @@ def _definition(function: Any) -> list[Any]:
     """Its name, and what stands in its `def`, under any decorators. Not what it calls."""
     parts = [function.__module__, function.__qualname__]
     if type(inner := inspect.unwrap(function)) is FunctionType:
-        defaults = [*(inner.__defaults__ or ()), *(inner.__kwdefaults__ or {}).values()]
-        parts += _digest_code(inner.__code__), list(filter(_is_literal, defaults))
+        parts += _digest_code(inner.__code__), _literal_defaults(inner)
     return parts
+
+
+def _literal_defaults(function: FunctionType) -> list[Any]:
+    defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    return list(filter(_is_literal, defaults))
 
 
 _digest_code = lru_cache(256)(fingerprint)

@@ -9,7 +9,7 @@ program, the worker also checks each imported function whose code is part of a c
 import os
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from operator import attrgetter
 from typing import Any
@@ -54,10 +54,7 @@ def _spec(module: object) -> object:
 
 def are_current(versions: Iterable[Version]) -> bool:
     """Whether the client's names still lead to these versions."""
-    return all(
-        version.module in sys.modules and version_of(_find(version)) == version
-        for version in versions
-    )
+    return all(version_of(_find(each, sys.modules.get(each.module))) == each for each in versions)
 
 
 class Checker:
@@ -67,7 +64,9 @@ class Checker:
         self._client_started_at = client_started_at
         self._agreed: set[Version] = set()
 
-    def objection(self, versions: Iterable[Version]) -> NestorError | None:
+    def objection(self, versions: Sequence[Version]) -> NestorError | None:
+        if self._agreed.issuperset(versions):
+            return None
         for version in map(Version._make, versions):
             if version not in self._agreed and not self._agrees(version):
                 return NestorError(
@@ -78,7 +77,7 @@ class Checker:
         return None
 
     def _agrees(self, theirs: Version) -> bool:
-        if (ours := version_of(_find(theirs))) is None:
+        if (ours := version_of(_find(theirs, import_module(theirs.module)))) is None:
             return False
         # One source can give two digests: under `python -O`, an import hook, or with a default
         # such as `os.getpid()`. It is one source if nobody has touched it while the client lived.
@@ -89,9 +88,9 @@ class Checker:
         )
 
 
-def _find(version: Version) -> Any:
+def _find(version: Version, module: object) -> Any:
     try:
-        return attrgetter(version.name)(import_module(version.module))
+        return attrgetter(version.name)(module)
     except AttributeError:
         return None
 
