@@ -7,7 +7,6 @@ from functools import partial
 
 from nestor.broker.core import admission, corrections
 from nestor.broker.core.model import Job
-from nestor.broker.core.queueing import get_template
 from nestor.broker.epoch import PLUGIN_KINDS
 from nestor.broker.handlers.call import Call
 from nestor.broker.handlers.specs import check_blobs, check_fit, read_spec
@@ -17,7 +16,7 @@ from nestor.kvs.corrections import StillActiveError
 from nestor.kvs.new_jobs import NewJob, SentJob, keep_scripts, read_jobs
 from nestor.kvs.submissions import Accepted, store
 from nestor.protocol import limits
-from nestor.protocol.errors import RefusedError, StorageError
+from nestor.protocol.errors import RefusedError
 from nestor.protocol.input_files import naming
 from nestor.protocol.requests import Submitted
 from nestor.protocol.spec import Dependency, JobSpec, digest

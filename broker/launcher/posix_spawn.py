@@ -50,7 +50,6 @@ class Redirection:
             _check(_libc.posix_spawn_file_actions_adddup2(self.actions, descriptor, number))
 
 
-
 redirection = lru_cache(maxsize=256)(Redirection)  # the same few descriptors keep coming back
 
 

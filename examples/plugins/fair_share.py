@@ -14,10 +14,11 @@ class FairShare(Scheduler):
         self.used: defaultdict[str, float] = defaultdict(float)
 
     def schedule(self, view: View) -> None:
-        head = view.start_in_order(view.queue(key=lambda job: self.used[job.demand.user]))
+        jobs = view.queue(key=lambda job: self.used[job.demand.user], by_demand=True)
+        head = view.start_in_order(jobs)
         if head is not None:
             view.reserve(head)
-            for job in view.candidates():
+            for job in view.candidates(by_demand=True):
                 view.try_start(job)
 
     def finished(self, run: Running, now: float) -> None:

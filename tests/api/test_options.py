@@ -101,7 +101,7 @@ def test_times_from_now():
         ({"time_limit": float("nan")}, "not a number"),
         ({"array": 0}, "not a rising range"),
         ({"array": "1-5%"}, "count after %"),
-        ({"array": 2, "items": ["a"]}, "only one"),
+        ({"each_line": "f", "items": ["a"]}, "only one"),
         ({"items": []}, "no items"),
         ({"items": ["a\0"]}, "NUL"),
         ({"items": [{"a": 1}, {"b": 1}]}, "same keys"),

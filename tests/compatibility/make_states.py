@@ -127,6 +127,17 @@ def make_purged(path):
     client.close()
 
 
+def make_corrected(path):
+    """A sweep whose rows give resources and whose failures went to files, corrected once."""
+    command = [*shell('echo "case $0"; [ $0 != bad ]'), "{case}"]
+    for cases in ("a bad", "b a"):
+        with start(state_dir=path, cores=2) as client:
+            items = [{"case": case, "cores": 1 + (case == "a")} for case in cases.split()]
+            client.submit(command, items=items, cores_per_task="{cores}").wait()
+            client.submit(shell("echo last words; exit 3"), output=HOME / "failed.log").wait()
+    (HOME / "failed.log").unlink()
+
+
 def answers(state):
     """What the command line reads from an instance that has ended, by the words that ask for it."""
 
@@ -152,7 +163,8 @@ def make_all(destination):
     HOME.mkdir()
     UNFINISHED.touch()
     os.chdir("/")  # where the jobs can also run later
-    for name, make in ("stopped", make_stopped), ("crashed", make_crashed), ("purged", make_purged):
+    for make in make_stopped, make_crashed, make_purged, make_corrected:
+        name = make.__name__.removeprefix("make_")
         if (destination / name).exists():
             continue
         make(HOME / name)

@@ -7,20 +7,21 @@ from pathlib import Path
 
 import pytest
 
-from nestor.api import connect
+from nestor.api import NestorWarning, connect, start
 from nestor.kvs.schema import FORMAT_VERSION
 from nestor.simulator import read_report, read_trace, simulate
 from support.public_surface import ask
 
 STATES = Path(__file__).with_name("states")
 FORMATS = sorted(STATES.iterdir())
+FIRST_FORMAT_WITH = {"purged": 2, "corrected": 3}
 ITS_OWN_PLACE = r'("uri": "nestor://|"state_dir": ")/srv/campaign'
 pytestmark = pytest.mark.parametrize("release", FORMATS, ids=lambda path: path.name)
 
 
 def restore(release, name, nestor):
-    if (release.name, name) == ("format-1", "purged"):
-        pytest.skip("format 1 had no purge")
+    if int(release.name.removeprefix("format-")) < FIRST_FORMAT_WITH.get(name, 1):
+        pytest.skip(f"nothing could be {name} in {release.name}")
     return shutil.copytree(release / name, nestor.cwd / name)
 
 
@@ -42,7 +43,7 @@ def test_the_present_format_has_stored_states_too(release):
     assert STATES / f"format-{FORMAT_VERSION}" in FORMATS, "make them with make_states.py"
 
 
-@pytest.mark.parametrize("name", ["stopped", "crashed", "purged"])
+@pytest.mark.parametrize("name", ["stopped", "crashed", "purged", "corrected"])
 def test_a_state_reads_as_it_did_for_its_release_and_is_not_changed_by_that(nestor, release, name):
     state = restore(release, name, nestor)
     before = contents(state)
@@ -134,6 +135,18 @@ def test_purged_jobs_still_settle_dependencies_and_keys(nestor, release):
         client.release(3)
         assert client.job(3).wait().state == "completed"
         assert client.submit(["sh", "-c", "exit 3"], key="first", cwd="/").id == "1"
+
+
+def test_a_corrected_array_is_corrected_again(nestor, release):
+    state = restore(release, "corrected", nestor)
+    command = ["sh", "-c", 'echo "case $0"; [ $0 != bad ]', "{case}"]
+    items = [{"case": case, "cores": 1 + (case == "a")} for case in "bac"]
+    with start(state_dir=state, cores=2) as client:
+        with pytest.warns(NestorWarning, match="1 changed or new to run, 2 kept"):
+            job = client.submit(command, items=items, cores_per_task="{cores}", cwd="/")
+        job.wait()
+        assert (job.id, job.stdout()) == ("1", b"case b\ncase a\ncase c\n")
+        assert (client.job(2).stdout(), client.job(3).stdout()) == (b"last words\n", b"case bad\n")
 
 
 def test_a_state_is_replayed_and_reported(nestor, release):
