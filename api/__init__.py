@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING
 
+from nestor.api._submit.submitting import PartlySubmittedError
 from nestor.api.async_client import AsyncClient, AsyncJob
 from nestor.api.client import Client, Job, connect, start
 from nestor.api.elastic import AsyncTenancy, DeniedError, Holdings, Tenancy
 from nestor.api.kvs_values import Change, Entry, Transaction
 from nestor.api.records import Event, JobStatus, Output, Purged
-from nestor.api.submitting import PartlySubmittedError
 from nestor.protocol.errors import (
     CompactedError,
     ConflictError,

@@ -6,8 +6,14 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
-from nestor.api import elastic, following, listing, submitting
-from nestor.api.finding import Uri, enclosing_job, find_instance, is_command_of
+from nestor.api import elastic
+from nestor.api._requests import following, listing
+from nestor.api._submit import submitting
+from nestor.api._submit.spec_fields import read_changes, read_instance_options
+from nestor.api._submit.values import to_list, to_seconds, to_signal
+from nestor.api._transport.finding import Uri, enclosing_job, find_instance, is_command_of
+from nestor.api._transport.session import Session
+from nestor.api._transport.waiters import LoopWaiter, Waiter
 from nestor.api.kvs import AsyncKvs
 from nestor.api.options import (
     Changes,
@@ -19,19 +25,15 @@ from nestor.api.options import (
     id_of,
 )
 from nestor.api.records import Event, JobStatus, Output, Purged, Stream
-from nestor.api.session import Session
-from nestor.api.spec_fields import read_changes, read_instance_options
-from nestor.api.values import to_list, to_seconds, to_signal
-from nestor.api.waiters import LoopWaiter, Waiter
 from nestor.protocol.errors import NoInstanceError, RefusedError
-from nestor.protocol.hostlist import expand as expand_hostlist
+from nestor.protocol.formats.hostlist import expand as expand_hostlist
 from nestor.protocol.spec import ChildSpec
-from nestor.protocol.state_dir import StateDir
 from nestor.protocol.states import FAILED, STATES, TIMEOUT, WORST_FIRST
+from nestor.storage.state_dir import StateDir
 
 if TYPE_CHECKING:
-    from nestor.api.glance import Glance
-    from nestor.api.starting import Supervisor
+    from nestor.api._requests.glance import Glance
+    from nestor.api._requests.starting import Supervisor
     from nestor.api.workflow import Workflow
 
 States = str | Sequence[str] | None
@@ -103,7 +105,7 @@ class AsyncClient:
         self, workflow: "Workflow", **options: Unpack[JobOptions]
     ) -> "dict[str, AsyncJob]":
         """Submit all of a workflow's jobs, or none. `options` lie over its defaults."""
-        from nestor.api.workflow_submitting import submit_workflow
+        from nestor.api._submit.workflow_submitting import submit_workflow
 
         accepted = await submit_workflow(self._session, workflow, options)
         return {name: AsyncJob(self, str(job), old) for name, (job, old, _) in accepted.items()}
@@ -165,7 +167,7 @@ class AsyncClient:
 
     async def glance(self, limit: int = 100) -> "Glance":
         """The use of resources and so many jobs of each kind, here and in the running children."""
-        from nestor.api.glance import glance
+        from nestor.api._requests.glance import glance
 
         return await glance(self._session, limit)
 
@@ -196,7 +198,7 @@ class AsyncClient:
             return following.events(self._session, name, follow)
         if follow:
             raise RefusedError("the brokers' logs cannot be followed; leave out one of the two")
-        from nestor.api.tracing import trace
+        from nestor.api._requests.tracing import trace
 
         return trace(self._session, name)
 
@@ -204,7 +206,7 @@ class AsyncClient:
         self, job: JobRef, follow: bool = False, attempt: int | None = None
     ) -> AsyncIterator[Output]:
         """The output of a job's latest attempt; of an array, element after element."""
-        from nestor.api.logs import read_logs
+        from nestor.api._requests.logs import read_logs
 
         return read_logs(self._session, id_of(job), follow, attempt)
 
@@ -403,7 +405,7 @@ async def connect_with(waiter: Waiter, uri: Uri | None, path: str | None) -> Asy
 
 
 async def start_with(waiter: Waiter, options: StartOptions) -> AsyncClient:
-    from nestor.api.starting import Supervisor, make_settings
+    from nestor.api._requests.starting import Supervisor, make_settings
 
     settings = make_settings(**options)._replace(remote_command=True)
     supervisor = await waiter.offload(partial(Supervisor, settings, tethered=True))

@@ -3,12 +3,12 @@
 from collections.abc import Coroutine
 from typing import Any, Self, Unpack
 
+from nestor.api._transport.finding import Uri
+from nestor.api._transport.waiters import BlockingWaiter, adapt, blocking, finish, streaming
 from nestor.api.async_client import AsyncClient, AsyncJob, connect_with, start_with
 from nestor.api.elastic import Tenancy
-from nestor.api.finding import Uri
 from nestor.api.kvs import Kvs
 from nestor.api.options import JobRef, StartOptions
-from nestor.api.waiters import BlockingWaiter, adapt, blocking, finish, streaming
 
 
 def _job(submitting: Coroutine[Any, Any, AsyncJob]) -> "Job":

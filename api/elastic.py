@@ -4,14 +4,14 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from nestor.api import values
-from nestor.api.finding import enclosing_job
+from nestor.api._submit import values
+from nestor.api._submit.spec_fields import read_changes, to_shape
+from nestor.api._transport.finding import enclosing_job
+from nestor.api._transport.session import Session
+from nestor.api._transport.waiters import blocking
 from nestor.api.options import JobRef, ShapeOptions, given, id_of
-from nestor.api.session import Session
-from nestor.api.spec_fields import read_changes, to_shape
-from nestor.api.waiters import blocking
 from nestor.protocol.errors import NestorError, RefusedError
-from nestor.protocol.input_files import naming
+from nestor.protocol.formats.input_files import naming
 
 _CORES = {"nodes", "tasks", "tasks_per_node", "cores_per_task", "exclusive"}
 

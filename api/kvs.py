@@ -7,11 +7,11 @@ import time
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
-from nestor.api.dialing import has_stopped
+from nestor.api._submit.values import to_seconds
+from nestor.api._transport.dialing import has_stopped
+from nestor.api._transport.session import Session
+from nestor.api._transport.waiters import blocking, streaming
 from nestor.api.kvs_values import Change, Committed, Entry, Transaction, decode, encode, to_natural
-from nestor.api.session import Session
-from nestor.api.values import to_seconds
-from nestor.api.waiters import blocking, streaming
 from nestor.kvs.keys import (
     ROOT,
     Arrival,
@@ -24,8 +24,8 @@ from nestor.kvs.keys import (
     fence_key,
 )
 from nestor.protocol.errors import ConflictError, MissingKeyError, RefusedError
-from nestor.protocol.state_dir import parse_uri
 from nestor.protocol.wire import pack
+from nestor.storage.state_dir import parse_uri
 
 Timeout = float | str | None  # seconds, or text such as "5m"
 

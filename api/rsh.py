@@ -5,10 +5,10 @@ import sys
 from contextlib import closing
 from itertools import dropwhile
 
-from nestor.api.session import Session
-from nestor.api.waiters import BlockingWaiter, finish
+from nestor.api._transport.session import Session
+from nestor.api._transport.waiters import BlockingWaiter, finish
 from nestor.protocol.errors import NestorError, RefusedError
-from nestor.protocol.state_dir import parse_uri
+from nestor.storage.state_dir import parse_uri
 
 _FAILED = 255  # as ssh reports its own failures
 

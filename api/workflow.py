@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
+from nestor.api._submit.values import to_argv
 from nestor.api.options import Command, FilePath, JobOptions, given
-from nestor.api.values import to_argv
 from nestor.protocol import limits
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.input_files import naming
+from nestor.protocol.formats.input_files import naming
 
 if TYPE_CHECKING:
     from datetime import timedelta
@@ -48,7 +48,7 @@ class Workflow:
     @classmethod
     def read(cls, path: FilePath) -> "Workflow":
         """The workflow in a TOML file. More jobs can be added to it."""
-        from nestor.api.workflow_file import read_tables
+        from nestor.api._submit.workflow_file import read_tables
 
         with naming(path):
             defaults, jobs = read_tables(path)

@@ -46,13 +46,13 @@ def run_true(elements: int, fan_out: tuple[int, ...] | None) -> Run:
 
 def sample_levels(root: int, levels: list[float], seconds: float = 10.0) -> None:
     def depth(process: psutil.Process) -> int:
-        return sum("nestor.broker.leader_main" in each.cmdline() for each in process.parents())
+        return sum("nestor.broker.leader" in each.cmdline() for each in process.parents())
 
     below = psutil.Process(root).children(recursive=True)
     pids = {}
     for process in below:
         try:
-            if "nestor.broker.leader_main" in process.cmdline():
+            if "nestor.broker.leader" in process.cmdline():
                 pids[process.pid] = depth(process)
         except psutil.NoSuchProcess:
             continue

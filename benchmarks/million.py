@@ -26,8 +26,8 @@ import psutil
 from one_machine import CPUS, NESTOR, TRUE, command_ms, timed, xargs_rate
 
 from nestor.api import Client, connect
-from nestor.protocol.owner import read_record
-from nestor.protocol.state_dir import StateDir
+from nestor.storage.owner import read_record
+from nestor.storage.state_dir import StateDir
 
 POLL_SECONDS = 0.25
 ROUNDS = 5

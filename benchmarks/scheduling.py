@@ -19,7 +19,7 @@ from statistics import median, quantiles
 from nestor.protocol.shape import Shape
 from nestor.resources.graph import ResourceGraph
 from nestor.resources.machine import read_machine
-from nestor.scheduler_plugins.dispatcher import Demand, Dispatcher, Running, Waiting
+from nestor.scheduler_plugins.engine.dispatcher import Demand, Dispatcher, Running, Waiting
 
 SMALL, LARGE = 100, 10_000
 CORES = 64

@@ -1,4 +1,4 @@
-"""Claiming a state directory, and keeping it. protocol/owner.py has the record itself."""
+"""Claiming a state directory, and keeping it. storage/owner.py has the record itself."""
 
 import contextlib
 import os
@@ -7,14 +7,14 @@ import sys
 import time
 from typing import NamedTuple
 
-from nestor.protocol import owner as records
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.owner import Owner, Record
-from nestor.protocol.quantities import format_duration
+from nestor.protocol.formats.quantities import format_duration
 from nestor.protocol.requests import Reply, Request
 from nestor.protocol.settings import Settings
-from nestor.protocol.state_dir import StateDir
 from nestor.protocol.wire import VERSION, FrameReader, frame, pack, unpack
+from nestor.storage import owner as records
+from nestor.storage.owner import Owner, Record
+from nestor.storage.state_dir import StateDir
 
 POLL_SECONDS = 0.05
 PROBE_SECONDS = 5.0

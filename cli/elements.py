@@ -8,12 +8,13 @@ from contextlib import suppress
 
 import click
 
-from nestor.api import JobStatus, Output, listing
-from nestor.api.finding import find_instance
-from nestor.api.logs import read_logs
-from nestor.api.session import Session
-from nestor.api.waiters import BlockingWaiter, finish, iterate
-from nestor.cli.verb import target
+from nestor.api import JobStatus, Output
+from nestor.api._requests import listing
+from nestor.api._requests.logs import read_logs
+from nestor.api._transport.finding import find_instance
+from nestor.api._transport.session import Session
+from nestor.api._transport.waiters import BlockingWaiter, finish, iterate
+from nestor.cli.options.common import target
 from nestor.protocol.errors import NoInstanceError
 from nestor.protocol.ids import split_path
 from nestor.protocol.states import STATES

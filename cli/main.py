@@ -9,7 +9,7 @@ def main() -> NoReturn:
     # Most commands only import, ask once and exit. Searching the modules for garbage, as they load
     # and again at exit, would take a fifth of that time.
     gc.disable()
-    from nestor.cli.verbs import run_verb
+    from nestor.cli.group import run_verb
 
     gc.freeze()
     gc.enable()

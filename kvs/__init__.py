@@ -1,1 +1,1 @@
-"""The key-value store, and the durable storage under it and under the jobs."""
+"""The key-value store."""

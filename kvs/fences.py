@@ -8,8 +8,8 @@ through its earlier rounds again, in order.
 import sqlite3
 from typing import NamedTuple
 
-from nestor.kvs.commits import Writer
 from nestor.kvs.keys import Arrival, check_total, fence_key
+from nestor.kvs.transactions import Writer
 from nestor.protocol import limits
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.wire import pack, unpack

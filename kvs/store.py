@@ -7,14 +7,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from nestor.kvs import fences, keyspace
-from nestor.kvs.commits import Writer
-from nestor.kvs.journal import Journal
 from nestor.kvs.keys import Arrival, Step, end_of
 from nestor.kvs.mirror import Commit, Update
 from nestor.kvs.reader import Reader
-from nestor.kvs.receipts import Receipts
+from nestor.kvs.transactions import Writer
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.requests import Request
+from nestor.storage.journal import Journal
+from nestor.storage.receipts import Receipts
 
 # What became of an arrival: whether its round has passed, and that version or else the present one.
 Admission = tuple[bool, int]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.hostlist import match_hosts
+from nestor.protocol.formats.hostlist import match_hosts
 from nestor.resources.allocation import CORE, GPU, IO
 from nestor.resources.discovery import unbound_cores
 from nestor.resources.graph import FILESYSTEM, NODE, Core, Edge, ResourceGraph, Vertex

@@ -14,7 +14,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.quantities import format_rate
+from nestor.protocol.formats.quantities import format_rate
 from nestor.resources.allocation import CORE, GPU, IO, Account, Allocation, Part, whole_gpus
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, ParseError, fromstring
 
 from nestor.protocol import limits
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.input_files import FilePath, naming, read_text
+from nestor.protocol.formats.input_files import FilePath, naming, read_text
 from nestor.resources.graph import NODE, Core, Gpu, Vertex
 
 _CURE = "write the file with `lstopo node.xml`"

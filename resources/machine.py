@@ -12,12 +12,12 @@ from typing import Any
 from pydantic import Field
 
 from nestor.protocol import limits
-from nestor.protocol.documents import Section
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.hostlist import count_names, expand
-from nestor.protocol.input_files import FilePath, naming
-from nestor.protocol.parsing import read_toml
-from nestor.protocol.quantities import parse_amount, parse_rate, parse_size
+from nestor.protocol.formats.documents import Section
+from nestor.protocol.formats.hostlist import count_names, expand
+from nestor.protocol.formats.input_files import FilePath, naming
+from nestor.protocol.formats.parsing import read_toml
+from nestor.protocol.formats.quantities import parse_amount, parse_rate, parse_size
 from nestor.resources.discovery import unbound_cores
 from nestor.resources.graph import FILESYSTEM, NODE, Edge, Gpu, ResourceGraph, Vertex
 from nestor.resources.hwloc import read_hwloc

@@ -1,6 +1,6 @@
 """Says in one line why a job does not fit: which resource, where, and how much of it there is."""
 
-from nestor.protocol.quantities import format_rate, format_size
+from nestor.protocol.formats.quantities import format_rate, format_size
 from nestor.resources.allocation import IO, MEMORY, WHOLE_GPU, whole_gpus
 from nestor.resources.bitsets import members
 from nestor.resources.draft import Draft

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from nestor.protocol import limits
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.hostlist import count_names, expand
-from nestor.protocol.input_files import FilePath, naming, read_text
+from nestor.protocol.formats.hostlist import count_names, expand
+from nestor.protocol.formats.input_files import FilePath, naming, read_text
 from nestor.resources.graph import NODE, SWITCH, Edge, ResourceGraph, Vertex
 
 # LinkSpeed has no unit in Slurm, so it cannot serve as a bandwidth.

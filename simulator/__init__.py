@@ -7,12 +7,12 @@
 docs/simulator.md has the formats, the model and the metrics.
 """
 
+from nestor.report import Report, read_report, report_page
 from nestor.simulator.comparison import comparison_page, write_csv
 from nestor.simulator.generator import Workload, generate
 from nestor.simulator.metrics import Metrics
 from nestor.simulator.outcome import Outcome
 from nestor.simulator.readers import read_trace
-from nestor.simulator.report import Report, read_report, report_page
 from nestor.simulator.simulation import Result, simulate
 from nestor.simulator.trace import After, Trace, TraceJob
 

@@ -5,13 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import TextIO
 
-from nestor.protocol.cells import number_cell, text_cell
-from nestor.protocol.hostlist import compress
-from nestor.protocol.quantities import format_duration
-from nestor.resources.allocation import CORE, IO
-from nestor.simulator.figures import figures, pools_in_use
-from nestor.simulator.outcome import Outcome
-from nestor.simulator.page import (
+from nestor.protocol.formats.cells import number_cell, text_cell
+from nestor.protocol.formats.hostlist import compress
+from nestor.protocol.formats.quantities import format_duration
+from nestor.report.html import (
     Bar,
     Html,
     amounts_chart,
@@ -22,7 +19,10 @@ from nestor.simulator.page import (
     tag,
     waits_chart,
 )
-from nestor.simulator.page.charts import Span
+from nestor.report.html.charts import Span
+from nestor.resources.allocation import CORE, IO
+from nestor.simulator.figures import figures, pools_in_use
+from nestor.simulator.outcome import Outcome
 from nestor.simulator.simulation import Result, labels
 
 GANTT_JOBS = 1000  # a longer trace is shown for the stretch of so many arrivals

@@ -8,7 +8,7 @@ from math import inf
 
 from nestor.protocol.errors import RefusedError
 from nestor.scheduler_plugins import Placement, Predictor, Running, Scheduler, Waiting
-from nestor.scheduler_plugins.dispatcher import Dispatcher, Preempt
+from nestor.scheduler_plugins.engine.dispatcher import Dispatcher, Preempt
 from nestor.simulator.arrivals import Arrivals
 from nestor.simulator.contention import Contention
 from nestor.simulator.execution import Execution

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from nestor.protocol.quantities import format_duration
+from nestor.protocol.formats.quantities import format_duration
 from nestor.resources.allocation import CORE
 from nestor.simulator.simulation import Result
 

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from nestor.api.executor.fingerprints import DIGEST_BYTES
 from nestor.protocol.errors import RefusedError, StorageError
-from nestor.protocol.state_dir import DEFAULT_PARENT, sync_path
+from nestor.storage.state_dir import DEFAULT_PARENT, sync_path
 
 _MAGIC = b"nestor results 1\n"
 _SUFFIX = ".results"

@@ -14,14 +14,14 @@ from pathlib import Path
 from typing import Any, cast
 from weakref import WeakValueDictionary
 
-from nestor.api.dialing import has_stopped
+from nestor.api._transport.dialing import has_stopped
+from nestor.api._transport.session import Session
+from nestor.api._transport.waiters import Mailbox
 from nestor.api.executor.backlog import Backlog, Worker
 from nestor.api.executor.cache import Cache
 from nestor.api.executor.calls import Call, Input, OpenCalls, RemoteTraceback
-from nestor.api.executor.crew import Crew, Ending
 from nestor.api.executor.fingerprints import identify
 from nestor.api.executor.functions import Identity
-from nestor.api.executor.line import Port, find_leader
 from nestor.api.executor.messages import (
     CODEC,
     OTHER_VERSION,
@@ -32,12 +32,12 @@ from nestor.api.executor.messages import (
     Report,
 )
 from nestor.api.executor.pickling import check_size, dump_for_worker
+from nestor.api.executor.sockets import Port, find_leader
 from nestor.api.executor.versions import process_start_time
+from nestor.api.executor.worker_jobs import Crew, Ending
 from nestor.api.options import Command
-from nestor.api.session import Session
-from nestor.api.waiters import Mailbox
 from nestor.protocol.errors import NestorError, NoInstanceError
-from nestor.protocol.state_dir import write_private
+from nestor.storage.state_dir import write_private
 
 _INPUTS = "the results among the arguments"
 _TICK_SECONDS = 0.25

@@ -15,21 +15,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, ParamSpec, TypeVar, Unpack
 
+from nestor.api._submit.values import to_seconds
+from nestor.api._transport.finding import find_instance
+from nestor.api._transport.session import Session
+from nestor.api._transport.waiters import OwnLoopWaiter
 from nestor.api.async_client import AsyncClient
 from nestor.api.client import Client
 from nestor.api.executor.cache import Cache, find_folder
 from nestor.api.executor.calls import Call, CallFuture, OpenCalls
-from nestor.api.executor.crew import Crew
 from nestor.api.executor.engine import Engine
 from nestor.api.executor.fingerprints import identify
 from nestor.api.executor.functions import Function, Functions
 from nestor.api.executor.pickling import dump_arguments, dump_for_worker
 from nestor.api.executor.versions import Reloads, are_current
-from nestor.api.finding import find_instance
+from nestor.api.executor.worker_jobs import Crew
 from nestor.api.options import WorkerOptions, given
-from nestor.api.session import Session
-from nestor.api.values import to_seconds
-from nestor.api.waiters import OwnLoopWaiter
 from nestor.protocol.errors import NestorError, RefusedError
 
 P = ParamSpec("P")

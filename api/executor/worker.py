@@ -14,7 +14,6 @@ from collections import deque
 from typing import Any
 
 from nestor.api.executor import pickling
-from nestor.api.executor.line import Contact, dial
 from nestor.api.executor.messages import (
     CODEC,
     OTHER_VERSION,
@@ -25,6 +24,7 @@ from nestor.api.executor.messages import (
     Report,
     Request,
 )
+from nestor.api.executor.sockets import Contact, dial
 from nestor.api.executor.versions import Checker
 from nestor.protocol.errors import NestorError
 

@@ -6,20 +6,20 @@ import time
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nestor.broker.interfaces import LOOPBACK, choose_address
+from nestor.broker.overlay.interfaces import LOOPBACK, choose_address
 from nestor.broker.overlay.keys import ensure_keys
+from nestor.broker.overlay.membership import Broker, Roster
 from nestor.broker.overlay.packets import FROM_CLIENT, Hello, Kind, Packet, Welcome
 from nestor.broker.overlay.remote_clients import RemoteClients
-from nestor.broker.overlay.roster import Broker, Roster
 from nestor.broker.overlay.sockets import Network, Port
 from nestor.protocol.errors import RefusedError
+from nestor.protocol.formats.quantities import format_duration
 from nestor.protocol.orders import ORDERS, REPORTS, Order
-from nestor.protocol.quantities import format_duration
-from nestor.protocol.state_dir import Endpoint
 from nestor.resources.graph import ResourceGraph, Vertex
+from nestor.storage.state_dir import Endpoint
 
 if TYPE_CHECKING:
-    from nestor.broker.leader import Leader
+    from nestor.broker.leader.loop import Leader
     from nestor.kvs.store import Store
 
 _CLIENT_LEASE_SECONDS = 5.0  # at least: a remote client pings once a second, whatever the lease

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import zmq
 
 from nestor.protocol.errors import StorageError
-from nestor.protocol.state_dir import StateDir, write_private
 from nestor.protocol.wire import pack, unpack
+from nestor.storage.state_dir import StateDir, write_private
 
 _KEY = rb"[!-}]{40}"  # as text, in Z85
 

@@ -8,8 +8,8 @@ from typing import Any
 from nestor.broker.sites.site import Host, Site, Step, for_host, parse_count, query
 from nestor.protocol import limits
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.hostlist import expand
-from nestor.protocol.input_files import naming
+from nestor.protocol.formats.hostlist import expand
+from nestor.protocol.formats.input_files import naming
 
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from nestor.broker.sites.site import Host, Site, for_host, parse_count, query, sum_slots
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.input_files import naming, read_text
+from nestor.protocol.formats.input_files import naming, read_text
 
 
 class Lsf(Site):

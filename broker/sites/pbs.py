@@ -8,9 +8,9 @@ from functools import cached_property
 
 from nestor.broker.sites.site import Host, Site, for_host, query, sum_slots
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.hostlist import match_hosts
-from nestor.protocol.input_files import naming, read_text
-from nestor.protocol.quantities import parse_duration
+from nestor.protocol.formats.hostlist import match_hosts
+from nestor.protocol.formats.input_files import naming, read_text
+from nestor.protocol.formats.quantities import parse_duration
 
 
 class Pbs(Site):

@@ -15,8 +15,8 @@ from typing import ClassVar, NamedTuple, TypeVar
 from nestor.protocol import limits
 from nestor.protocol.environment import is_step_variable
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.hostlist import match_hosts
-from nestor.protocol.input_files import naming
+from nestor.protocol.formats.hostlist import match_hosts
+from nestor.protocol.formats.input_files import naming
 from nestor.protocol.notices import warn
 from nestor.resources.discovery import unbound_cores
 from nestor.resources.graph import Vertex

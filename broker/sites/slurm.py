@@ -17,8 +17,8 @@ from nestor.broker.sites.site import (
 )
 from nestor.protocol import limits
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.hostlist import compress, expand
-from nestor.protocol.input_files import naming
+from nestor.protocol.formats.hostlist import compress, expand
+from nestor.protocol.formats.input_files import naming
 
 # The batch, extern and interactive steps are numbered from here. Slurm 26.05 prints those numbers
 # with a sign, so that a batch script is step -5.

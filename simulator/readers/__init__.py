@@ -12,9 +12,8 @@ from typing import TextIO
 
 from nestor.protocol import limits
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.input_files import FilePath, naming
-from nestor.protocol.quantities import parse_amount, parse_rate
-from nestor.protocol.state_dir import parse_uri
+from nestor.protocol.formats.input_files import FilePath, naming
+from nestor.protocol.formats.quantities import parse_amount, parse_rate
 from nestor.resources.graph import ResourceGraph
 from nestor.simulator.machines import MachineChoice
 from nestor.simulator.readers.batsim import read_batsim
@@ -24,6 +23,7 @@ from nestor.simulator.readers.json_fields import parse_json
 from nestor.simulator.readers.swf import read_swf
 from nestor.simulator.readers.wfformat import read_wfformat
 from nestor.simulator.trace import Trace
+from nestor.storage.state_dir import parse_uri
 
 _GZIP_MAGIC = b"\x1f\x8b"
 

@@ -6,7 +6,7 @@ A job or its profile may add `bb` (bytes of burst buffer a node) and `io` (bytes
 from typing import Any
 
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.input_files import naming
+from nestor.protocol.formats.input_files import naming
 from nestor.protocol.shape import Shape
 from nestor.resources.graph import ResourceGraph
 from nestor.scheduler_plugins import Demand

@@ -4,21 +4,21 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 
-from nestor.api.session import Session
-from nestor.api.waiters import BlockingWaiter
-from nestor.kvs.runs import Circumstances, Run, Submission
+from nestor.api._transport.session import Session
+from nestor.api._transport.waiters import BlockingWaiter
 from nestor.protocol.arrays import Indexes
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.ids import format_id
 from nestor.protocol.spec import JobSpec
-from nestor.protocol.state_dir import StateDir
 from nestor.protocol.states import PURGED
+from nestor.report.recorded import JobPage, ask, job_pages, runs_between
 from nestor.resources.graph import ResourceGraph
 from nestor.scheduler_plugins import Demand
 from nestor.simulator.machines import MachineChoice
 from nestor.simulator.readers.builder import TraceBuilder
-from nestor.simulator.recorded import JobPage, ask, job_pages, runs_between
 from nestor.simulator.trace import After, Trace, TraceJob
+from nestor.storage.jobs.runs import Circumstances, Run, Submission
+from nestor.storage.state_dir import StateDir
 
 
 def read_instance(state_dir: StateDir, hint: str | None, choice: MachineChoice) -> Trace:

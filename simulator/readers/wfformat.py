@@ -8,7 +8,7 @@ from math import ceil
 
 from nestor.protocol.critical_path import Step, paths
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.input_files import naming
+from nestor.protocol.formats.input_files import naming
 from nestor.protocol.shape import Shape
 from nestor.scheduler_plugins import Demand
 from nestor.simulator.machines import MachineChoice

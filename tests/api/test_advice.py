@@ -5,7 +5,7 @@ import warnings
 import pytest
 
 from nestor.api import RefusedError
-from nestor.api.preview import preview
+from nestor.api._submit.preview import preview
 
 ROWS = {"each_row": "sweep.csv"}
 LINES = {"each_line": "list"}

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from nestor.api import PartlySubmittedError, RefusedError, connect
-from nestor.api.submitting import JOBS_A_MESSAGE
+from nestor.api._submit.submitting import JOBS_A_MESSAGE
 
 
 def sh(script):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from nestor.api import RefusedError, start
-from nestor.broker.handlers.control import JOBS_A_COMMIT
+from nestor.broker.core.requests.control import JOBS_A_COMMIT
 
 
 def sh(script):

@@ -1,7 +1,7 @@
 """Answers that are worked out in steps or from totals equal those that a plain reading gives."""
 
-from nestor.broker.handlers.control import JOBS_A_COMMIT
-from nestor.kvs import history
+from nestor.broker.core.requests.control import JOBS_A_COMMIT
+from nestor.storage.jobs import queries
 
 
 def test_an_array_counts_its_attempts_through_retries_and_cancellations(client, gate, wait_until):
@@ -28,7 +28,7 @@ def test_the_events_of_an_element_are_found_on_any_page(client, monkeypatch):
     live = list(client.events("1_17"))
     assert [event.kind for event in live] == ["submitted", "started", "completed", "completed"]
     client.stop()
-    monkeypatch.setattr(history, "SIFTED_EVENTS", 3)
+    monkeypatch.setattr(queries, "SIFTED_EVENTS", 3)
     assert list(client.events("1_17")) == live
 
 

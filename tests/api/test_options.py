@@ -11,16 +11,16 @@ import pytest
 
 import nestor.api
 from nestor.api import RefusedError
+from nestor.api._requests.starting import make_settings
+from nestor.api._submit.spec_fields import read_changes
+from nestor.api._submit.specs import SpecReader
+from nestor.api._submit.values import to_argv
 from nestor.api.options import JobOptions, given
-from nestor.api.spec_fields import read_changes
-from nestor.api.specs import SpecReader
-from nestor.api.starting import make_settings
-from nestor.api.values import to_argv
 from nestor.protocol.process_state import ProcessState
 from nestor.protocol.shape import Shape
 from nestor.protocol.spec import unpack_spec
-from nestor.protocol.state_dir import StateDir
 from nestor.protocol.wire import unpack
+from nestor.storage.state_dir import StateDir
 
 
 def spec_of(**options):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from nestor.api import NestorWarning, connect
-from nestor.kvs.output_files import KEPT_BYTES
+from nestor.storage.output.output_files import KEPT_BYTES
 from support.waiting import wait_until
 
 FAIL_FIRST = 'echo "try $NESTOR_ATTEMPT"; [ $NESTOR_ATTEMPT = 2 ]'

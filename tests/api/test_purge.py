@@ -12,12 +12,12 @@ from pathlib import Path
 import pytest
 
 from nestor.api import RefusedError, connect, start
-from nestor.api.purging import DirectAccess, Purge
-from nestor.api.waiters import finish
-from nestor.kvs import purge as steps
-from nestor.kvs.database import open_for_writing
-from nestor.protocol.state_dir import StateDir
+from nestor.api._transport.waiters import finish
 from nestor.protocol.states import WORST_FIRST
+from nestor.storage.database import open_for_writing
+from nestor.storage.purge import steps
+from nestor.storage.purge.purging import DirectAccess, Purge
+from nestor.storage.state_dir import StateDir
 
 MEGABYTE = 2**20
 LOUD = ["head", "-c", MEGABYTE, "/dev/urandom"]

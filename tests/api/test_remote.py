@@ -11,7 +11,7 @@ from nestor.api import connect
 @pytest.fixture
 def remote(nestor, monkeypatch):
     uri = nestor.start("--emulate", "--nodes", 2, "--lease", "4s")
-    monkeypatch.setattr("nestor.api.dialing.is_local", lambda owner: False)
+    monkeypatch.setattr("nestor.api._transport.dialing.is_local", lambda owner: False)
     with connect(uri) as client:
         yield client
 

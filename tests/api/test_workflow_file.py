@@ -1,8 +1,8 @@
 import pytest
 
 from nestor.api import RefusedError, Workflow
+from nestor.api._submit.workflow_file import read_tables
 from nestor.api.workflow import WorkflowOptions
-from nestor.api.workflow_file import read_tables
 from support.data import REPOSITORY
 from support.fuzz import assert_reads_or_refuses
 

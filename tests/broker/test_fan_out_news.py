@@ -3,9 +3,9 @@
 import asyncio
 from types import SimpleNamespace
 
-from nestor.broker.core.families import Family, Worker
-from nestor.broker.handlers.call import Call
-from nestor.broker.handlers.fan_out import fan_out_news
+from nestor.broker.core.fan_out.loans import Family, Worker
+from nestor.broker.core.fan_out.requests import fan_out_news
+from nestor.broker.leader.handlers.call import Call
 from nestor.protocol.requests import Request
 
 ATTEMPT, REVOKED = 7, [(1, ((0, 9, 1),))]

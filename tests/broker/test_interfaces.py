@@ -1,6 +1,6 @@
 import pytest
 
-from nestor.broker.interfaces import choose_address
+from nestor.broker.overlay.interfaces import choose_address
 from nestor.protocol.errors import RefusedError
 from support.cluster import run_on_cluster
 
@@ -18,7 +18,7 @@ def test_an_unknown_interface_is_refused_with_the_choices():
 def test_the_default_on_a_host_with_two_networks(tmp_path):
     script = """
     choose() {
-      python -c 'import sys; from nestor.broker.interfaces import choose_address
+      python -c 'import sys; from nestor.broker.overlay.interfaces import choose_address
 print(choose_address(None, sys.argv[1:]))' "$@"
     }
     ip link add second type bridge
@@ -40,7 +40,7 @@ def test_a_host_that_is_cut_off_for_now_keeps_its_address(tmp_path):
     script = """
     ip link set node1 down
     until ip -n node1 link show eth0 | grep -q NO-CARRIER; do sleep 0.05; done
-    on-node node1 python -c 'from nestor.broker.interfaces import choose_address
+    on-node node1 python -c 'from nestor.broker.overlay.interfaces import choose_address
 print(choose_address(None, []), choose_address("eth0", []))'
     """
     addresses = run_on_cluster(script, tmp_path, nodes=1, slurm=False).stdout.split()

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from nestor.broker.pmi import Abort, Barrier, PmiServer, Reply
+from nestor.broker.node.mpi.pmi import Abort, Barrier, PmiServer, Reply
 from support.cluster import build_allreduce
 from support.fuzz import damaged
 

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from nestor.broker.launcher.posix_spawn import redirection, spawn, spawn_by_fork
+from nestor.broker.node.launcher.posix_spawn import redirection, spawn, spawn_by_fork
 
 pytestmark = pytest.mark.parametrize("start", [spawn, spawn_by_fork])
 

@@ -6,11 +6,11 @@ import struct
 
 import pytest
 
-from nestor.protocol.owner import read_record
 from nestor.protocol.requests import Reply
 from nestor.protocol.spec import digest
-from nestor.protocol.state_dir import parse_uri
 from nestor.protocol.wire import VERSION, FrameReader, frame, pack, unpack
+from nestor.storage.owner import read_record
+from nestor.storage.state_dir import parse_uri
 
 ENVIRONMENT = pack({})
 

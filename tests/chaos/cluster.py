@@ -20,9 +20,9 @@ STATE = DISK / "state"
 _RESTART_SECONDS = 2
 _ROLES = {
     "nestor.broker.supervisor": "child-supervisor",
-    "nestor.broker.leader_main": "leader",
+    "nestor.broker.leader": "leader",
     "nestor.broker.follower": "follower",
-    "nestor.broker.launcher": "launcher",
+    "nestor.broker.node.launcher": "launcher",
 }
 
 

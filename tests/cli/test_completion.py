@@ -8,9 +8,9 @@ import subprocess
 
 import pytest
 
-from nestor.cli import completing
-from nestor.cli.verbs import VERBS
-from nestor.cli.verbs import nestor as root
+from nestor.cli.completion import completing
+from nestor.cli.group import VERBS
+from nestor.cli.group import nestor as root
 from support.terminal import Terminal
 
 SHELLS = {

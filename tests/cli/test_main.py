@@ -11,8 +11,8 @@ import click
 import pytest
 
 from nestor import __version__
-from nestor.cli.verbs import VERBS
-from nestor.cli.verbs import nestor as group
+from nestor.cli.group import VERBS
+from nestor.cli.group import nestor as group
 
 ROOT = Path(__file__).resolve().parents[2]
 

@@ -98,7 +98,7 @@ def test_a_time_limit_counts_from_the_start_of_the_process(nestor):
 
 def test_a_time_limit_spares_a_task_whose_launcher_is_behind(nestor):
     nestor("run", "true")
-    (launcher,) = (p for p in marked_processes() if "nestor.broker.launcher" in p.cmdline())
+    (launcher,) = (p for p in marked_processes() if "nestor.broker.node.launcher" in p.cmdline())
     with connect(nestor.json("info")["uri"]) as client:
         launcher.suspend()
         job = client.submit(["sleep", 1000], time_limit=0.5)

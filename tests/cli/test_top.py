@@ -9,8 +9,8 @@ import signal
 import pytest
 
 from nestor.api import RefusedError, connect
-from nestor.cli.dashboard import draw
-from nestor.cli.pace import Pace
+from nestor.cli.terminal.dashboard import draw
+from nestor.cli.terminal.pace import Pace
 from support.data import REPOSITORY
 from support.terminal import Terminal
 

@@ -8,7 +8,7 @@ import pytest
 
 from nestor.api import connect
 from nestor.protocol import limits
-from nestor.protocol.state_dir import parse_uri
+from nestor.storage.state_dir import parse_uri
 from support.nodes import Witness, follower
 from support.waiting import wait_until
 

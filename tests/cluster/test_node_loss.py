@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from nestor.api import connect
-from nestor.protocol.state_dir import parse_uri
+from nestor.storage.state_dir import parse_uri
 from support.leaks import is_alive
 from support.nodes import Witness, follower
 from support.waiting import PATIENCE_SECONDS, wait_until

@@ -12,10 +12,10 @@ import psutil
 import pytest
 import zmq
 
-from nestor.protocol.owner import read_record
 from nestor.protocol.requests import Reply, Request
-from nestor.protocol.state_dir import parse_uri
 from nestor.protocol.wire import VERSION, pack, unpack
+from nestor.storage.owner import read_record
+from nestor.storage.state_dir import parse_uri
 from support.cluster import unavailable
 from support.leaks import marked_processes
 from support.nodes import Witness, follower

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from nestor.api import NestorWarning, connect, start
-from nestor.kvs.schema import FORMAT_VERSION
 from nestor.simulator import read_report, read_trace, simulate
+from nestor.storage.schema import FORMAT_VERSION
 from support.public_surface import ask
 
 STATES = Path(__file__).with_name("states")

@@ -7,7 +7,7 @@ import click
 import pytest
 
 from nestor import api
-from nestor.cli.verbs import nestor as root
+from nestor.cli.group import nestor as root
 from support.manual import PAGES, README, Page
 
 FLAG = re.compile(r"(?<![\w-])(?:--[a-z][\w-]*|-[A-Za-z](?![A-Za-z]))")

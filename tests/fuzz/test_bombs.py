@@ -8,16 +8,16 @@ import resource
 import psutil
 import pytest
 
-from nestor.api import values
-from nestor.api.workflow_file import read_tables
+from nestor.api._submit import values
+from nestor.api._submit.workflow_file import read_tables
+from nestor.broker.node.mpi.pmi import Abort, PmiServer
 from nestor.broker.overlay.packets import unpack_packets
-from nestor.broker.pmi import Abort, PmiServer
 from nestor.protocol.arrays import Indexes, parse_indexes
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.hostlist import expand
-from nestor.protocol.jobspec import read_jobspec
-from nestor.protocol.quantities import parse_amount, parse_duration, parse_rate, parse_size
-from nestor.protocol.tables import read_lines, read_rows
+from nestor.protocol.formats.hostlist import expand
+from nestor.protocol.formats.jobspec import read_jobspec
+from nestor.protocol.formats.quantities import parse_amount, parse_duration, parse_rate, parse_size
+from nestor.protocol.formats.tables import read_lines, read_rows
 from nestor.protocol.wire import FrameReader, unpack
 from nestor.resources.machine import read_machine
 from nestor.simulator import read_trace
@@ -196,7 +196,7 @@ def test_files(tmp_path, name):
 
 
 def test_yaml_is_not_parsed_beyond_its_limit_of_values(tmp_path, monkeypatch):
-    monkeypatch.setattr("nestor.protocol.jobspec.syntax._YAML_VALUES", 1000)
+    monkeypatch.setattr("nestor.protocol.formats.jobspec.syntax._YAML_VALUES", 1000)
     (path := tmp_path / "wide.yaml").write_text("[" + "a," * 2_000_000 + "]")
     assert_refused(lambda: read_jobspec(path))
 

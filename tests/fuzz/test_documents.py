@@ -9,7 +9,7 @@ import yaml
 
 from nestor.api import Workflow
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.jobspec import read_jobspec
+from nestor.protocol.formats.jobspec import read_jobspec
 from nestor.resources.machine import read_machine
 from nestor.simulator import comparison_page, read_trace, simulate
 from support.cluster import EXAMPLES

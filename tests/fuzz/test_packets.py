@@ -7,8 +7,8 @@ import zmq
 
 from nestor.api import connect
 from nestor.broker.overlay.packets import FROM_BROKER, FROM_CLIENT, Kind
-from nestor.protocol.state_dir import parse_uri
 from nestor.protocol.wire import VERSION, pack
+from nestor.storage.state_dir import parse_uri
 from support.fuzz import EFFORT, altered, damaged, odd_value
 from support.nodes import follower
 from support.waiting import PATIENCE_SECONDS

@@ -11,14 +11,14 @@ from collections.abc import Sequence
 import pytest
 
 from nestor.api import connect
-from nestor.broker import handlers
-from nestor.kvs.history import QUERIES
+from nestor.broker.leader import handlers
 from nestor.kvs.keys import Arrival
 from nestor.protocol.requests import Reply
 from nestor.protocol.shape import Shape
 from nestor.protocol.spec import AMENDABLE, JobSpec, digest
-from nestor.protocol.state_dir import parse_uri
 from nestor.protocol.wire import VERSION, FrameReader, frame, pack, unpack
+from nestor.storage.jobs.queries import QUERIES
+from nestor.storage.state_dir import parse_uri
 from support.fuzz import EFFORT, FLOATS, INTEGERS, TEXTS, altered, odd_value
 from support.waiting import PATIENCE_SECONDS
 

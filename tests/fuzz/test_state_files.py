@@ -10,11 +10,11 @@ import pytest
 
 from nestor.api import NestorError, StorageError, connect
 from nestor.broker.overlay.keys import ensure_keys, read_keys
-from nestor.broker.state_setup import settle_settings
-from nestor.protocol.owner import Owner, read_record
+from nestor.broker.supervisor.state_setup import settle_settings
 from nestor.protocol.settings import Settings, pack_settings
-from nestor.protocol.state_dir import Endpoint, StateDir
 from nestor.protocol.wire import pack
+from nestor.storage.owner import Owner, read_record
+from nestor.storage.state_dir import Endpoint, StateDir
 from support.fuzz import EFFORT, damaged
 
 STORED = Path(__file__).parents[1] / "compatibility" / "states" / "format-1" / "stopped"
@@ -74,7 +74,7 @@ def test_an_empty_database_is_not_taken_for_a_new_one(nestor, state_dir):
 
 
 def test_a_damaged_spec_is_never_taken_for_another(state_dir, monkeypatch):
-    monkeypatch.setattr("nestor.kvs.recorded_jobs._specs", {})  # which other tests have filled
+    monkeypatch.setattr("nestor.storage.jobs.records._specs", {})  # which other tests have filled
     with closing(sqlite3.connect(state_dir.database, isolation_level=None)) as database:
         query = "SELECT digest, data FROM blobs JOIN jobs ON spec = digest WHERE id = 14"
         digest, spec = database.execute(query).fetchone()

@@ -4,13 +4,13 @@ import os
 
 import pytest
 
-from nestor.api import values
+from nestor.api._submit import values
 from nestor.protocol.arrays import Indexes, parse_indexes
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.hostlist import compress, count_names, expand
+from nestor.protocol.formats.hostlist import compress, count_names, expand
+from nestor.protocol.formats.quantities import parse_amount, parse_duration, parse_rate, parse_size
 from nestor.protocol.ids import parse_id
 from nestor.protocol.idset import IdSet
-from nestor.protocol.quantities import parse_amount, parse_duration, parse_rate, parse_size
 from nestor.protocol.wire import FrameReader, frame, pack, unpack
 from nestor.scheduler_plugins.registry import load
 from support.fuzz import damaged

@@ -6,12 +6,13 @@ from contextlib import closing
 
 import pytest
 
-from nestor.kvs import schema, stored_jobs, totals
-from nestor.kvs.database import open_for_reading, open_for_writing
-from nestor.kvs.tombstones import find_tombstone
 from nestor.protocol.errors import StorageError
 from nestor.protocol.idset import IdSet
 from nestor.protocol.states import STATES, WORST_FIRST
+from nestor.storage import schema
+from nestor.storage.database import open_for_reading, open_for_writing
+from nestor.storage.jobs import loading, totals
+from nestor.storage.jobs.purged_jobs import find_tombstone
 
 ADD_JOB = "INSERT INTO jobs (spec, size, name, submitted_at, argv, is_worker) VALUES (0,?,0,0,0,?)"
 
@@ -78,8 +79,8 @@ def test_the_totals_follow_every_change(tmp_path):
 
 @pytest.mark.parametrize("share_of_odd", [0, 0.02, 0.7])
 def test_ended_elements_are_found_across_blocks_and_gaps(tmp_path, monkeypatch, share_of_odd):
-    monkeypatch.setattr(stored_jobs, "_BLOCK", 64)
-    monkeypatch.setattr(stored_jobs, "_SMALL_BLOCK", 8)
+    monkeypatch.setattr(loading, "_BLOCK", 64)
+    monkeypatch.setattr(loading, "_SMALL_BLOCK", 8)
     choose = random.Random(2)
     odd = [None, "running", *WORST_FIRST]
     states = [
@@ -92,7 +93,7 @@ def test_ended_elements_are_found_across_blocks_and_gaps(tmp_path, monkeypatch, 
             " VALUES (1, ?, 1, ?, 0, 0, ?, '')",
             [(at, state != "running", state) for at, state in enumerate(states) if state],
         )
-        assert stored_jobs.ended_elements(database, 1, 7) == {
+        assert loading.ended_elements(database, 1, 7) == {
             state: IdSet.of(at for at in range(7, 500) if states[at] == state)
             for state in set(states[7:]) & set(WORST_FIRST)
         }

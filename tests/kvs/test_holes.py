@@ -1,7 +1,7 @@
 import random
 
-from nestor.kvs.holes import erase_chains
-from nestor.kvs.segments import STDOUT, SegmentWriter, read_pages
+from nestor.storage.output.holes import erase_chains
+from nestor.storage.output.segments import STDOUT, SegmentWriter, read_pages
 
 
 def test_chains_are_erased_in_any_order_between_others_that_are_being_written(tmp_path):

@@ -1,7 +1,7 @@
 import os
 
-from nestor.kvs.segments import PAGE_BYTES, SegmentWriter, read_pages
 from nestor.protocol.invocation import STDERR, STDOUT
+from nestor.storage.output.segments import PAGE_BYTES, SegmentWriter, read_pages
 
 
 def read(directory, chain, offset=None, consumed=False):

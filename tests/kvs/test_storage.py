@@ -8,12 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nestor.api import CompactedError, ConflictError, RefusedError, Transaction
-from nestor.kvs import commits, fences, keyspace
-from nestor.kvs.commits import Writer
+from nestor.kvs import fences, keyspace, transactions
 from nestor.kvs.keys import Arrival, end_of
-from nestor.kvs.schema import SCHEMA
+from nestor.kvs.transactions import Writer
 from nestor.protocol import limits
 from nestor.protocol.wire import pack, unpack
+from nestor.storage.schema import SCHEMA
 
 
 def new_database():
@@ -131,7 +131,7 @@ def test_a_listing_tells_directories_from_keys_that_only_begin_alike(database, m
 
 def test_old_history_is_compacted_and_its_space_reused(database, monkeypatch):
     monkeypatch.setattr(limits, "HISTORY_BYTES", 100_000)
-    monkeypatch.setattr(commits, "_COMPACT_EVERY_BYTES", 10_000)
+    monkeypatch.setattr(transactions, "_COMPACT_EVERY_BYTES", 10_000)
     for _ in range(500):
         commit(database, Transaction().put("a", bytes(5000)).put("b", bytes(5000)))
     (size_bytes,) = database.execute(

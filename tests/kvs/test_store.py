@@ -19,10 +19,10 @@ from nestor.api import (
     Transaction,
     connect,
 )
-from nestor.api.dialing import Dialer
+from nestor.api._transport.dialing import Dialer
 from nestor.api.kvs_values import decode, encode
 from nestor.protocol import limits, wire
-from nestor.protocol.state_dir import parse_uri
+from nestor.storage.state_dir import parse_uri
 
 
 @pytest.mark.parametrize(

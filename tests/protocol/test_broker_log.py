@@ -1,4 +1,4 @@
-from nestor.protocol.broker_log import LogFile, Note, node_log_name, read_notes
+from nestor.storage.broker_log import LogFile, Note, node_log_name, read_notes
 
 
 def notes(count):

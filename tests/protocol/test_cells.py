@@ -1,6 +1,6 @@
 import pytest
 
-from nestor.protocol.cells import text_cell
+from nestor.protocol.formats.cells import text_cell
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from nestor.protocol.directives import script_options
 from nestor.protocol.errors import RefusedError
+from nestor.protocol.formats.directives import script_options
 from support.fuzz import assert_reads_or_refuses
 
 SCRIPT = """#!/bin/sh

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.hostlist import compress, expand, match_hosts
+from nestor.protocol.formats.hostlist import compress, expand, match_hosts
 from support.data import data_file
 
 

@@ -4,7 +4,7 @@ import resource
 import pytest
 
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.jobspec import read_jobspec
+from nestor.protocol.formats.jobspec import read_jobspec
 from nestor.protocol.notices import NestorWarning
 from support.data import data_file
 from support.fuzz import assert_reads_or_refuses

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.quantities import (
+from nestor.protocol.formats.quantities import (
     format_duration,
     format_rate,
     format_size,

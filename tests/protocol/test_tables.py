@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.tables import read_lines, read_rows
+from nestor.protocol.formats.tables import read_lines, read_rows
 from support.fuzz import assert_reads_or_refuses
 
 
@@ -30,7 +30,7 @@ def test_lines_are_exact(saved):
 
 
 def test_lines_from_standard_input():
-    code = "from nestor.protocol.tables import read_lines; print(read_lines('-'))"
+    code = "from nestor.protocol.formats.tables import read_lines; print(read_lines('-'))"
     assert subprocess.check_output([sys.executable, "-c", code], input=b"a\n") == b"[b'a']\n"
 
 

@@ -145,6 +145,6 @@ def test_visibility_variables(discover):
 
 
 def test_a_follower_imports_nothing_heavy():
-    code = """import sys, nestor.resources.assembly, nestor.broker.sites, nestor.broker.pmi
+    code = """import sys, nestor.resources.assembly, nestor.broker.sites, nestor.broker.node.mpi.pmi
 print(*{"pydantic", "networkx", "yaml"} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []

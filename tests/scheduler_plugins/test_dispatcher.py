@@ -7,7 +7,7 @@ import pytest
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.shape import Shape
 from nestor.resources.graph import ResourceGraph
-from nestor.scheduler_plugins.dispatcher import Demand, Dispatcher, Preempt, Waiting
+from nestor.scheduler_plugins.engine.dispatcher import Demand, Dispatcher, Preempt, Waiting
 from support.scheduling import GIB, MB, Bench, flat, tree
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from nestor.protocol.shape import Shape
 from nestor.scheduler_plugins import Deny
-from nestor.scheduler_plugins.dispatcher import Denied, Dispatcher
+from nestor.scheduler_plugins.engine.dispatcher import Denied, Dispatcher
 from nestor.scheduler_plugins.schedulers.easy import Easy
 from support.scheduling import Bench, flat, tree
 

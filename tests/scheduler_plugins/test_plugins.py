@@ -9,7 +9,7 @@ import pytest
 import nestor.scheduler_plugins
 from nestor.protocol.errors import RefusedError
 from nestor.scheduler_plugins import Placement, Predictor, Scheduler
-from nestor.scheduler_plugins.dispatcher import Dispatcher, absolute_spec, available
+from nestor.scheduler_plugins.engine.dispatcher import Dispatcher, absolute_spec, available
 from nestor.scheduler_plugins.registry import BUILT_IN
 from nestor.scheduler_plugins.schedulers.easy import Easy
 from support.data import REPOSITORY
@@ -153,7 +153,7 @@ def test_a_scheduler_promises_the_next_job_only_if_it_says_so_itself():
 
 def test_the_default_plugins_need_no_slow_imports():
     program = (
-        "import sys; from nestor.scheduler_plugins.dispatcher import *;"
+        "import sys; from nestor.scheduler_plugins.engine.dispatcher import *;"
         "from nestor.resources.graph import ResourceGraph; Dispatcher(ResourceGraph([]));"
         "print({'networkx', 'pydantic', 'importlib.metadata'} & set(sys.modules))"
     )

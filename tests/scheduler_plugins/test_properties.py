@@ -9,7 +9,7 @@ import pytest
 from nestor.protocol.shape import Shape
 from nestor.resources.allocation import Account, Allocation
 from nestor.resources.graph import Edge, ResourceGraph, Vertex
-from nestor.scheduler_plugins.dispatcher import Preempt
+from nestor.scheduler_plugins.engine.dispatcher import Preempt
 from nestor.scheduler_plugins.registry import BUILT_IN
 from support.scheduling import Bench, node
 

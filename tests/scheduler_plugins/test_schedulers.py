@@ -7,7 +7,7 @@ import pytest
 
 from nestor.protocol.shape import Shape
 from nestor.resources.machine import read_machine
-from nestor.scheduler_plugins.dispatcher import Demand, Dispatcher, Waiting
+from nestor.scheduler_plugins.engine.dispatcher import Demand, Dispatcher, Waiting
 from nestor.scheduler_plugins.schedulers.pareto import pareto_set
 from support.data import REPOSITORY, data_file
 from support.scheduling import MB, Bench, flat, tree

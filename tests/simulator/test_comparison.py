@@ -6,9 +6,9 @@ from random import Random
 
 import pytest
 
+from nestor.report.html import Bar, gantt
+from nestor.report.html.charts import slot_means
 from nestor.simulator import comparison, comparison_page, write_csv
-from nestor.simulator.page import Bar, gantt
-from nestor.simulator.page.charts import slot_means
 from support.scheduling import flat
 from support.traces import job, replay
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from nestor.simulator.report.likeness import in_common, pattern
-from nestor.simulator.report.messages import read_ending
+from nestor.report.likeness import in_common, pattern
+from nestor.report.messages import read_ending
 
 RULE = "-" * 74
 ABORT = f"""{RULE}

@@ -7,10 +7,10 @@ from html.parser import HTMLParser
 import pytest
 
 from nestor.api import start
+from nestor.report import failures, timeline
+from nestor.report.distribution import Distribution
+from nestor.report.html.charts import SlotSums, slot_means
 from nestor.simulator import read_report, report_page
-from nestor.simulator.page.charts import SlotSums, slot_means
-from nestor.simulator.report import failures, timeline
-from nestor.simulator.report.distribution import Distribution
 
 HOSTILE = "<script>alert(1)</script>"
 

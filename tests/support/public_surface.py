@@ -22,7 +22,7 @@ from pathlib import Path
 import click
 from click.testing import CliRunner
 
-from nestor.cli.verbs import nestor as root_command
+from nestor.cli.group import nestor as root_command
 from support.command import Nestor
 
 PINNED = Path(__file__).parents[1] / "compatibility" / "public.txt"
@@ -30,8 +30,8 @@ PINNED = Path(__file__).parents[1] / "compatibility" / "public.txt"
 MODULES = ["nestor.api", "nestor.simulator", "nestor.scheduler_plugins"]
 # Users get these from an attribute or a call, and never name them.
 UNNAMED_CLASSES = [
-    "nestor.api.glance.Glance",
-    "nestor.api.glance.JobGlance",
+    "nestor.api._requests.glance.Glance",
+    "nestor.api._requests.glance.JobGlance",
     "nestor.api.kvs.AsyncKvs",
     "nestor.api.kvs.Kvs",
     "nestor.api.kvs_values.Committed",

@@ -7,7 +7,7 @@ from math import inf
 from nestor.protocol.shape import Shape
 from nestor.resources.allocation import Account
 from nestor.resources.graph import Core, Edge, Gpu, ResourceGraph, Vertex
-from nestor.scheduler_plugins.dispatcher import Demand, Dispatcher, Running, Waiting
+from nestor.scheduler_plugins.engine.dispatcher import Demand, Dispatcher, Running, Waiting
 
 MB = 10**6
 GIB = 2**30

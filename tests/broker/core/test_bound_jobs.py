@@ -2,15 +2,15 @@
 
 import pytest
 
-from nestor.broker.core.admission import admit
-from nestor.broker.core.bound_jobs import BoundJobs
-from nestor.broker.core.state import State
-from nestor.kvs.stored_jobs import Intake, StoredJob
+from nestor.broker.core.client_jobs import BoundJobs
+from nestor.broker.core.jobs.admission import admit
+from nestor.broker.core.model.state import State
 from nestor.protocol.settings import Settings
 from nestor.protocol.shape import Shape
 from nestor.protocol.spec import JobSpec, pack_spec
 from nestor.protocol.wire import pack
-from nestor.scheduler_plugins.dispatcher import Dispatcher
+from nestor.scheduler_plugins.engine.dispatcher import Dispatcher
+from nestor.storage.jobs.loading import Intake, StoredJob
 from support.scheduling import flat
 
 CLIENT = b"client"

@@ -2,16 +2,18 @@
 
 import pytest
 
-from nestor.broker.core import admission, members, recovery, reports, syncing, turn
-from nestor.broker.core.state import State
-from nestor.kvs.stored_jobs import Intake, Standing, StoredJob
+from nestor.broker.core import core
+from nestor.broker.core.jobs import admission, commits, reports
+from nestor.broker.core.model.state import State
+from nestor.broker.core.nodes import members, recovery
 from nestor.protocol.orders import Ended, Started
 from nestor.protocol.settings import Settings
 from nestor.protocol.shape import Shape
 from nestor.protocol.spec import Dependency, JobSpec, pack_spec
 from nestor.protocol.wire import pack
 from nestor.resources.graph import ResourceGraph
-from nestor.scheduler_plugins.dispatcher import Dispatcher
+from nestor.scheduler_plugins.engine.dispatcher import Dispatcher
+from nestor.storage.jobs.loading import Intake, Standing, StoredJob
 from support.scheduling import node
 
 FIRST, SUCCESSOR, LATER = 1, 2, 3
@@ -19,9 +21,9 @@ NODE = node("only", cores=1)
 
 
 def sync(state):
-    turn.advance(state)
-    syncing.on_synced(state, syncing.collect(state))
-    turn.advance(state)
+    core.advance(state)
+    commits.on_synced(state, commits.collect(state))
+    core.advance(state)
 
 
 def started(state):
@@ -45,7 +47,7 @@ def state():
     (attempt,) = state.attempts
     reports.on_report(state, NODE.name, Started(attempt, 0))
     reports.on_report(state, NODE.name, Ended(attempt, 1, "completed"))
-    turn.advance(state)
+    core.advance(state)
     assert started(state) == []
     return state
 
@@ -53,7 +55,7 @@ def state():
 @pytest.mark.parametrize("is_back_before_the_sync", [False, True])
 def test_a_held_core_is_not_lost_with_its_node(state, is_back_before_the_sync):
     recovery.lose(state, NODE.name, "was silent")
-    (turn.advance if is_back_before_the_sync else sync)(state)
+    (core.advance if is_back_before_the_sync else sync)(state)
     members.arrive(state, NODE)
     sync(state)
     assert started(state) == [SUCCESSOR]

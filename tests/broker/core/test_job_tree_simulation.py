@@ -8,7 +8,8 @@ import os
 
 import pytest
 
-from nestor.broker.core import grants, tenant
+from nestor.broker.core.child import own_grant
+from nestor.broker.core.parent import grants
 from support.tree_simulation.chaos import simulate
 
 QUICK = range(6)
@@ -40,7 +41,7 @@ def test_a_seed_replays():
 @pytest.mark.parametrize(
     ("module", "name", "flaw"),
     [
-        (tenant, "_excess", lambda *_: grants.Allocation()),  # gives back what is still in use
+        (own_grant, "_excess", lambda *_: grants.Allocation()),  # gives back what is still in use
         (grants, "is_settled", lambda attempt, after=0: attempt.tenancy.version > after),
         (grants, "_free", lambda *_: None),  # loses what was given back
     ],

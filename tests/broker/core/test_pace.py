@@ -1,4 +1,4 @@
-from nestor.broker.core.pace import MAX_PERIOD_SECONDS, Pace
+from nestor.broker.core.fan_out.pace import MAX_PERIOD_SECONDS, Pace
 
 
 def reports_in(seconds, rate):

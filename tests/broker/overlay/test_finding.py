@@ -2,11 +2,11 @@
 
 import pytest
 
-from nestor.broker.overlay import finding
-from nestor.protocol import owner
+from nestor.broker.overlay import discovery
 from nestor.protocol.errors import NoInstanceError, StoppedError
 from nestor.protocol.settings import Settings
-from nestor.protocol.state_dir import Endpoint, StateDir
+from nestor.storage import owner
+from nestor.storage.state_dir import Endpoint, StateDir
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def state_dir(tmp_path):
 
 @pytest.fixture
 def finder(state_dir):
-    return finding.LeaderFinder(Settings(str(state_dir.path), generation="ours"))
+    return discovery.LeaderFinder(Settings(str(state_dir.path), generation="ours"))
 
 
 def announce(state_dir, generation):
@@ -47,8 +47,8 @@ def test_an_instance_that_has_ended_is_left(state_dir, finder):
 def test_a_record_that_nobody_renews_is_left(state_dir, finder, monkeypatch):
     announce(state_dir, "ours")
     assert finder.address()
-    later = finding.time.monotonic() + 3600
-    monkeypatch.setattr(finding.time, "monotonic", lambda: later)
+    later = discovery.time.monotonic() + 3600
+    monkeypatch.setattr(discovery.time, "monotonic", lambda: later)
     with pytest.raises(NoInstanceError, match="no leader"):
         finder.address()
 
@@ -56,8 +56,8 @@ def test_a_record_that_nobody_renews_is_left(state_dir, finder, monkeypatch):
 def test_a_long_session_uses_up_no_patience_with_the_file_system(state_dir, finder, monkeypatch):
     announce(state_dir, "ours")
     assert finder.address()
-    later = finding.time.monotonic() + 3600
-    monkeypatch.setattr(finding.time, "monotonic", lambda: later)
+    later = discovery.time.monotonic() + 3600
+    monkeypatch.setattr(discovery.time, "monotonic", lambda: later)
     finder.note_sign_of_life()
     state_dir.endpoint.unlink()
     state_dir.endpoint.mkdir()  # so that reading it fails, as a stale handle does on NFS

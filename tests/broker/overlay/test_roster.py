@@ -5,8 +5,8 @@ from itertools import count
 
 import pytest
 
+from nestor.broker.overlay.membership import Roster
 from nestor.broker.overlay.packets import Hello, Kind, Packet
-from nestor.broker.overlay.roster import Roster
 from nestor.protocol.settings import Settings
 
 SETTINGS = Settings("state", fan_out=2, lease_seconds=10.0)  # a heartbeat is 1 s

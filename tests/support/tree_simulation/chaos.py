@@ -3,17 +3,17 @@
 import contextlib
 from functools import partial
 
-from nestor.broker.core import admission
-from nestor.broker.core.ending import cancel
-from nestor.broker.handlers import tenancy
-from nestor.broker.handlers.specs import read_spec
-from nestor.kvs.new_jobs import NewJob
-from nestor.kvs.submissions import store
+from nestor.broker.core.jobs import admission
+from nestor.broker.core.jobs.ending import cancel
+from nestor.broker.core.parent import requests
+from nestor.broker.leader.handlers.specs import read_spec
 from nestor.protocol.holdings import NOTHING
 from nestor.protocol.settings import Settings
 from nestor.protocol.shape import Shape
 from nestor.protocol.spec import ChildSpec, Dependency, JobSpec, digest, pack_spec
 from nestor.protocol.wire import pack
+from nestor.storage.jobs.new_jobs import NewJob
+from nestor.storage.jobs.submit import store
 from support.tree_simulation import rules
 from support.tree_simulation.clients import Client
 from support.tree_simulation.instances import Instance
@@ -144,10 +144,10 @@ class Chaos:
             leader.wake()
 
     def grow(self, leader, **job):
-        self._ask(leader, tenancy.grow, timeout=self.random.choice([0, 2, 10]), **job)
+        self._ask(leader, requests.grow, timeout=self.random.choice([0, 2, 10]), **job)
 
     def shrink(self, leader):
-        self._ask(leader, tenancy.shrink, force=self.random.random() < 0.6)
+        self._ask(leader, requests.shrink, force=self.random.random() < 0.6)
 
     def resize_job(self, leader):
         if jobs := [job.id for job in leader.state.jobs.values() if b"malleable" in job.argv]:
@@ -155,7 +155,7 @@ class Chaos:
             if self.random.random() < 0.5:
                 self.grow(leader, job=job)
             else:
-                self._ask(leader, tenancy.shrink, job=job)
+                self._ask(leader, requests.shrink, job=job)
 
     def _ask(self, leader, handler, **arguments):
         shape = self.random.choice([*WITH_CORES, *AMOUNTS, NOTHING])

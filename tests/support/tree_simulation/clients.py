@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from nestor.broker.core.tenant import everything
-from nestor.broker.handlers import tenancy
-from nestor.broker.handlers.call import Call
+from nestor.broker.core.child.own_grant import everything
+from nestor.broker.core.parent import requests
+from nestor.broker.leader.handlers.call import Call
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.requests import Request
 from nestor.resources.graph import ResourceGraph
@@ -60,7 +60,7 @@ class Client:
 
 
 async def next_holdings(call, attempt, after):
-    return await tenancy.settled_holdings(call.leader, attempt, after)
+    return await requests.settled_holdings(call.leader, attempt, after)
 
 
 class Malleable:
@@ -82,7 +82,7 @@ class Malleable:
         part.uses = held - held.on(set(held.nodes) - {part.broker.node})
         part.broker.world.uses_more = True
         arguments = {"attempt": part.launch.attempt, "version": holdings.version}
-        self._client.call(tenancy.acknowledge, lambda _: None, **arguments)
+        self._client.call(requests.acknowledge, lambda _: None, **arguments)
         self._await(holdings.version)
 
     def terminate(self):

@@ -6,25 +6,28 @@ import sqlite3
 import types
 from functools import partial
 
-from nestor.broker.core import admission, control, members, recovery, reports, syncing, tenant, turn
-from nestor.broker.core.state import State
-from nestor.broker.core.tenancies import Tenant
-from nestor.broker.epoch import begin_epoch
-from nestor.broker.handlers import tenancy
-from nestor.broker.roll_call import RollCall
-from nestor.kvs.schema import SCHEMA
+from nestor.broker.core import core
+from nestor.broker.core.child import own_grant
+from nestor.broker.core.instance.opening import RollCall
+from nestor.broker.core.jobs import admission, commits, control, reports
+from nestor.broker.core.model.state import State
+from nestor.broker.core.nodes import members, recovery
+from nestor.broker.core.parent import requests
+from nestor.broker.core.parent.grant import Tenant
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.holdings import GiveBack, Grow, Withdraw
 from nestor.protocol.orders import Census
 from nestor.protocol.states import FAILED, WORK_LEFT
 from nestor.resources.graph import NODE, ResourceGraph, Vertex
-from nestor.scheduler_plugins.dispatcher import Dispatcher
+from nestor.scheduler_plugins.engine.dispatcher import Dispatcher
+from nestor.storage.epoch import begin_epoch
+from nestor.storage.schema import SCHEMA
 from support.tree_simulation.clients import Client, Malleable, next_holdings
 from support.tree_simulation.nodes import Broker
 from support.tree_simulation.world import MACHINE
 
 ROOT_SECONDS = 20_000
-_HANDLERS = {Grow: tenancy.grant_more, Withdraw: tenancy.withdraw, GiveBack: tenancy.take_back}
+_HANDLERS = {Grow: requests.grant_more, Withdraw: requests.withdraw, GiveBack: requests.take_back}
 
 
 class Instance:
@@ -68,7 +71,7 @@ class Supervisor:
             return
         if instance.parent:
             self.link = Client(instance.parent)
-            self.link.call(tenancy.move_in, self._lead, attempt=int(self.settings.generation))
+            self.link.call(requests.move_in, self._lead, attempt=int(self.settings.generation))
         else:
             self._lead(None)
 
@@ -110,7 +113,7 @@ class Leader:
         self.generation, self.is_alive = settings.generation, True
         grant = ResourceGraph.unpack(holdings.graph) if holdings else MACHINE
         own_view = Tenant(supervisor.node, holdings, grant)
-        blueprint = partial(tenant.blueprint, own_view)
+        blueprint = partial(own_grant.blueprint, own_view)
         self._inheritance = inherited = begin_epoch(
             self.instance.database, settings, self.world.now
         )
@@ -228,12 +231,12 @@ class Leader:
         self.supervisor.link.call(handler, heed, attempt=int(self.generation), **arguments)
 
     def _follow(self, holdings):
-        tenant.on_holdings(self.state, holdings)
+        own_grant.on_holdings(self.state, holdings)
         self._ask_parent(next_holdings, self._follow, after=self.state.tenant.holdings.version)
 
     def _plead(self, plea):
         def hear(answer):
-            tenant.on_reply(self.state, plea, *answer)
+            own_grant.on_reply(self.state, plea, *answer)
 
         self._ask_parent(_HANDLERS[type(plea)], hear, **plea._asdict())
 
@@ -248,7 +251,7 @@ class Leader:
             self._open()
         if self.supervisor.is_stopping and not state.stopping:
             control.stop(state, "it got SIGTERM", by_signal=True)
-        turn.advance(state)
+        core.advance(state)
         while state.outbox:
             node, batch = state.outbox.popitem()
             if (broker := self._roster.get(node)) in self._reported:
@@ -257,7 +260,7 @@ class Leader:
             self._plead(state.tenant.outbox.pop(0))
         if state.changes and not self._is_writing:
             self._is_writing = True
-            self.world.after(self.world.delay(), partial(self._write, syncing.collect(state)))
+            self.world.after(self.world.delay(), partial(self._write, commits.collect(state)))
         self._set_timer(state.wake_at)
         for request in [each for each in self._requests if each[3]()]:
             self._requests.remove(request)
@@ -303,5 +306,5 @@ class Leader:
         if self.is_alive:
             self._is_writing = False
             self.now()
-            syncing.on_synced(self.state, changes)
+            commits.on_synced(self.state, changes)
             self.wake()

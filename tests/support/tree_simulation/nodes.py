@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from nestor.broker.launcher.lanes import Lanes
+from nestor.broker.node.launcher.standby import Lanes
 from nestor.protocol import orders
 from nestor.protocol.orders import Census, Ended, Held, Started
 from nestor.protocol.settings import unpack_settings

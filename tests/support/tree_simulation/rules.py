@@ -1,8 +1,8 @@
 """The three rules and conservation, checked against what the processes really use."""
 
-from nestor.broker.core import grants
-from nestor.broker.core.tenancies import GrantRecord
-from nestor.broker.core.tenant import everything
+from nestor.broker.core.child.own_grant import everything
+from nestor.broker.core.parent import grants
+from nestor.broker.core.parent.grant import GrantRecord
 from nestor.protocol.wire import unpack
 from nestor.resources.allocation import CORE, IO, Account, Allocation
 from support.tree_simulation.world import MACHINE

@@ -1,0 +1,1 @@
+"""The methods of the client that take more than one request."""

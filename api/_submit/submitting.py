@@ -1,0 +1,112 @@
+"""Sending jobs: many to a message, and the next message before the last is answered."""
+
+from collections import deque
+from collections.abc import Awaitable, Iterable, Iterator, Mapping
+from typing import Any
+
+from nestor.api._submit.specs import SharedOptions, SpecReader, command_of
+from nestor.api._submit.values import to_argv
+from nestor.api._transport.session import Session
+from nestor.api.options import ChildOptions, Command, JobOptions, given
+from nestor.protocol.errors import NestorError, RefusedError
+from nestor.protocol.notices import warn
+from nestor.protocol.requests import Reply, Submitted
+from nestor.storage.resuming import resume_advice
+
+# Small enough that the leader keeps its cores busy while it takes a message in.
+JOBS_A_MESSAGE = 500
+BYTES_A_MESSAGE = 4 * 2**20
+MESSAGES_IN_FLIGHT = 4
+_LABELS = {"name", "key"}  # the options that are not part of a spec
+
+Entry = Command | Mapping[str, Any]
+
+
+class PartlySubmittedError(NestorError):
+    """`submit_many` failed after some jobs had been accepted. `jobs` has their ids."""
+
+    def __init__(self, message: str, jobs: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.jobs = list(jobs)
+
+
+async def submit(
+    session: Session, entries: Iterable[Entry], options: Mapping[str, Any], **role: Any
+) -> list[Submitted]:
+    accepted: list[Submitted] = []
+    in_flight: deque[Awaitable[Reply]] = deque()
+    try:
+        for message in _messages(session, entries, options, role):
+            in_flight.append(await send(session, message, may_wait=not role.get("bound")))
+            if len(in_flight) == MESSAGES_IN_FLIGHT:
+                accepted += (await in_flight.popleft()).result()
+        while in_flight:
+            accepted += (await in_flight.popleft()).result()
+    except NestorError as error:
+        for reply in [await pending for pending in in_flight]:
+            accepted += () if reply.error else reply.body
+        if not accepted:
+            raise
+        summary = f"{error} ({len(accepted):,} other jobs were accepted)"
+        raise PartlySubmittedError(summary, (str(job[0]) for job in accepted)) from error
+    return read_replies(accepted)
+
+
+async def send(session: Session, message: dict[str, Any], *, may_wait: bool) -> Awaitable[Reply]:
+    """Jobs that `may_wait` for the next leader go into an instance that was named and has ended."""
+    if not (may_wait and session.was_named_ended) or await session.connect():
+        return await session.send("submit", command=session.is_command, **message)
+    deliver, reply = session.waiter.expect()
+    deliver(Reply(0, None, await session.ask("submit", **message)))
+    warn(f"the instance has ended, so the job waits; {resume_advice(session.state_dir)}")
+    return reply
+
+
+def read_replies(replies: Iterable[Any]) -> list[Submitted]:
+    """Pass on what the leader has to say, each thing once."""
+    accepted = list(map(Submitted._make, replies))
+    for notice in dict.fromkeys(job.notice for job in accepted if job.notice):
+        warn(notice)
+    return accepted
+
+
+class Message:
+    def __init__(self) -> None:
+        self.blobs: dict[bytes, None] = {}
+        self.specs: dict[bytes, int] = {}
+        self.jobs: list[tuple[int, list[bytes], str | None, str | None]] = []
+        self.size_bytes = 0
+
+    def number(self, spec: bytes, blobs: list[bytes]) -> int:
+        if spec not in self.specs:
+            self.specs[spec] = len(self.specs)
+            self.size_bytes += len(spec) + sum(len(b) for b in blobs if b not in self.blobs)
+            self.blobs |= dict.fromkeys(blobs)
+        return self.specs[spec]
+
+    def arguments(self) -> dict[str, Any]:
+        return {"blobs": list(self.blobs), "specs": list(self.specs), "jobs": self.jobs}
+
+
+def _messages(
+    session: Session, entries: Iterable[Entry], common: Mapping[str, Any], role: dict[str, Any]
+) -> Iterator[dict[str, Any]]:
+    known = ChildOptions if "child" in role else JobOptions
+    shared = SharedOptions(given(common, known))
+    reader = SpecReader(session.state_dir, **role)
+    message = Message()
+    for entry in entries:
+        own = dict(entry) if isinstance(entry, Mapping) else {"command": entry}
+        words = to_argv(own.pop("command", ()))
+        options = {**shared.options, **given(own, known)} if own else shared.options
+        argv, name = command_of(words, options)
+        if not argv and "child" not in role:
+            raise RefusedError("the command is empty; name a program to run")
+        spec = reader.pack_shared(SharedOptions(options) if own.keys() - _LABELS else shared, argv)
+        message.jobs.append((message.number(*spec), argv, name, options.get("key")))
+        message.size_bytes += sum(map(len, argv))
+        if len(message.jobs) == JOBS_A_MESSAGE or message.size_bytes >= BYTES_A_MESSAGE:
+            yield message.arguments()
+            message = Message()
+    if message.jobs:
+        yield message.arguments()

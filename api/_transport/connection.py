@@ -1,0 +1,142 @@
+"""Requests in flight to a live instance, kept across restarts of its leader.
+
+One thread reads the replies. When the stream breaks it dials again and repeats every unanswered
+request, which the leader applies once. It does so even while the program is busy elsewhere, since
+jobs that are bound to this client last only as long as it comes back.
+"""
+
+import os
+import select
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from nestor.api._transport.dialing import Dialer, has_stopped
+from nestor.protocol import wire
+from nestor.protocol.errors import NestorError, RefusedError
+from nestor.protocol.requests import Reply
+
+Deliver = Callable[[Reply], None]
+
+_REDIAL_SECONDS = 0.01
+_READ_BYTES = 2**18
+
+
+class Connection:
+    def __init__(self, dialer: Dialer, stream: socket.socket) -> None:
+        self._dialer = dialer
+        self._token = os.urandom(12)
+        self._pid = os.getpid()
+        self._lock = threading.RLock()
+        self._stream: socket.socket | None = stream  # None while it is being dialed again
+        self._unsent = bytearray()
+        self._unanswered: dict[int, tuple[bytes, Deliver]] = {}
+        self._last_id = 0
+        self._failure: NestorError | None = None
+        self._wake = os.eventfd(0)
+        self._thread = threading.Thread(target=self._run, name="nestor-client", daemon=True)
+        self._thread.start()
+
+    @property
+    def is_open(self) -> bool:
+        """A fork has the stream but not the thread, and so needs a connection of its own."""
+        return self._failure is None and self._pid == os.getpid()
+
+    def send(self, operation: str, arguments: dict[str, Any], deliver: Deliver) -> None:
+        """Never blocks. `deliver` is called exactly once, from any thread."""
+        with self._lock:
+            if self._failure:
+                deliver(Reply(0, type(self._failure).__name__, str(self._failure)))
+                return
+            request_id = self._last_id = self._last_id + 1
+            oldest = next(iter(self._unanswered), request_id)
+            request = (wire.VERSION, self._token, request_id, oldest, operation, arguments)
+            payload = pack_checked(request)
+            wire.check_size(len(payload))
+            message = wire.frame(payload)
+            self._unanswered[request_id] = (message, deliver)
+            self._unsent += message
+            self._write()
+            if self._unsent:
+                os.eventfd_write(self._wake, 1)
+
+    def close(self) -> None:
+        if self._pid == os.getpid():
+            self._fail(NestorError("the client was closed before its request was answered"))
+            self._thread.join()
+
+    def _run(self) -> None:
+        failure: NestorError = has_stopped(self._dialer.state_dir)
+        try:
+            while stream := self._stream:
+                with stream:
+                    with suppress(ConnectionError):
+                        self._exchange(stream)
+                    self._use(None)
+                if self._failure is None:
+                    time.sleep(_REDIAL_SECONDS)
+                    self._use(self._dialer.dial())
+                    self.send("info", {}, lambda _: None)  # a leader knows a client by its requests
+        except NestorError as error:
+            failure = error
+        finally:
+            self._fail(failure)
+            os.close(self._wake)
+
+    def _use(self, stream: socket.socket | None) -> None:
+        with self._lock:
+            self._stream = stream
+            self._unsent = bytearray().join(message for message, _ in self._unanswered.values())
+
+    def _exchange(self, stream: socket.socket) -> None:
+        """Returns when the stream or this connection is closed."""
+        reader, poller = wire.FrameReader(), select.poll()
+        poller.register(self._wake, select.POLLIN)
+        while self._failure is None:
+            poller.register(stream, select.POLLIN | (select.POLLOUT if self._unsent else 0))
+            for descriptor, events in poller.poll():
+                if descriptor == self._wake:
+                    os.eventfd_read(self._wake)
+                elif events == select.POLLOUT:
+                    with self._lock:
+                        self._write()
+                elif data := stream.recv(_READ_BYTES):
+                    for payload in reader.feed(data):
+                        self._deliver(Reply._make(wire.unpack(payload)))
+                else:
+                    return
+
+    def _write(self) -> None:
+        if self._stream and self._unsent:
+            with suppress(BlockingIOError, ConnectionError):  # the thread will see a break
+                sent = self._stream.send(self._unsent, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
+                del self._unsent[:sent]
+
+    def _deliver(self, reply: Reply) -> None:
+        with self._lock:
+            request = self._unanswered.pop(reply.id, None)
+        if request:
+            request[1](reply)
+        elif reply.id == 0:
+            reply.result()  # the broker could not even read a request
+
+    def _fail(self, failure: NestorError) -> None:
+        with self._lock:
+            if self._failure:
+                return
+            self._failure = failure
+            os.eventfd_write(self._wake, 1)
+            unanswered, self._unanswered = self._unanswered, {}
+        for request_id, (_, deliver) in unanswered.items():
+            deliver(Reply(request_id, type(failure).__name__, str(failure)))
+
+
+def pack_checked(value: Any) -> bytes:
+    """Pack values that a user gave."""
+    try:
+        return wire.pack(value)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise RefusedError(f"an argument cannot be sent ({error}); check its value") from None

@@ -1,0 +1,99 @@
+"""The socket between a client and its workers: ZeroMQ with CURVE, and keys of its own."""
+
+import asyncio
+import os
+import socket
+from typing import NamedTuple
+
+import zmq
+import zmq.asyncio
+from zmq.utils import z85
+from zmq.utils.monitor import parse_monitor_message
+
+from nestor.protocol.errors import NestorError
+from nestor.protocol.settings import unpack_settings
+from nestor.storage.state_dir import Endpoint, StateDir
+
+_ZAP_ADDRESS = "inproc://zeromq.zap.01"  # fixed by ZeroMQ's RFC 27
+_CONNECT_SECONDS = 120
+
+
+class Contact(NamedTuple):
+    address: str
+    client_public: bytes
+    worker_secret: bytes
+
+
+class Port:
+    """The client's end. It is on the network only if the instance is."""
+
+    def __init__(self, leader: Endpoint | None) -> None:
+        client_public, client_secret = zmq.curve_keypair()
+        worker_public, worker_secret = zmq.curve_keypair()
+        address = f"tcp://{_facing(leader)}:*" if leader else f"ipc://@nestor-{os.urandom(8).hex()}"
+        self._worker_key = z85.decode(worker_public)
+        self._context = zmq.asyncio.Context()
+        self._gate = self._context.socket(zmq.REP)
+        self._gate.bind(_ZAP_ADDRESS)
+        router = self._router = self._context.socket(zmq.ROUTER)
+        router.curve_server, router.curve_secretkey = True, client_secret
+        router.backlog = socket.SOMAXCONN
+        router.sndhwm = router.rcvhwm = 0  # each worker has only a few batches out
+        router.bind(address)
+        bound_to = router.get_string(zmq.LAST_ENDPOINT) if leader else address
+        self.contact = Contact(bound_to, client_public, worker_secret)
+
+    async def admit_workers(self) -> None:
+        while True:
+            version, request, *_, key = await self._gate.recv_multipart()
+            status = b"200" if key == self._worker_key else b"400"
+            await self._gate.send_multipart([version, request, status, b"", b"", b""])
+
+    def send(self, worker: bytes, data: bytes) -> None:
+        """The queue has no limit, so this never waits. What is for a dead worker is dropped."""
+        self._router.send_multipart([worker, data], zmq.NOBLOCK, copy=False)
+
+    async def receive(self) -> list[bytes]:
+        """The worker, and its data."""
+        await asyncio.sleep(0)  # so that a flood of messages leaves the loop its turns
+        return await self._router.recv_multipart()
+
+    def close(self) -> None:
+        self._context.destroy(linger=0)
+
+
+def find_leader(state_dir: StateDir) -> Endpoint | None:
+    """None unless the instance listens now; it may have done so before it was resumed."""
+    endpoint, settings = state_dir.read_endpoint(), unpack_settings(state_dir.settings.read_bytes())
+    return endpoint if endpoint and endpoint.generation == settings.generation else None
+
+
+def _facing(leader: Endpoint) -> str:
+    """This host's address on the instance's network. Connecting a UDP socket sends nothing."""
+    host, port = leader.address.removeprefix("tcp://").rsplit(":", 1)
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        probe.connect((host, int(port)))
+        return str(probe.getsockname()[0])
+
+
+def dial(contact: Contact) -> "tuple[zmq.Socket[bytes], zmq.Socket[bytes]]":
+    """The worker's end, and a socket that becomes readable when the client has gone."""
+    dealer = zmq.Context().socket(zmq.DEALER)
+    dealer.curve_serverkey = contact.client_public
+    dealer.curve_secretkey = contact.worker_secret
+    dealer.curve_publickey = zmq.curve_public(contact.worker_secret)
+    dealer.reconnect_ivl = -1  # a break may have lost calls; ending makes the client resend them
+    dealer.sndhwm = dealer.rcvhwm = dealer.linger = 0
+    events = dealer.get_monitor_socket(
+        zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_CLOSED | zmq.EVENT_DISCONNECTED
+    )
+    dealer.connect(contact.address)
+    if not events.poll(1000 * _CONNECT_SECONDS) or _event(events) != zmq.EVENT_HANDSHAKE_SUCCEEDED:
+        raise NestorError(
+            f"cannot reach the client at {contact.address}; run it inside the allocation"
+        )
+    return dealer, events
+
+
+def _event(events: "zmq.Socket[bytes]") -> int:
+    return parse_monitor_message(events.recv_multipart())["event"]

@@ -1,0 +1,1 @@
+"""An instance as a child: it stays within its grant, and asks its parent for more or less."""

@@ -1,0 +1,1 @@
+"""Spreading an array over children."""

@@ -1,0 +1,183 @@
+"""The `Launch` orders of an attempt: its command, its variables and its seats."""
+
+import os
+from itertools import accumulate
+
+from nestor.broker.core.model.job import Attempt, Job
+from nestor.broker.core.model.state import State
+from nestor.protocol.invocation import invoke
+from nestor.protocol.orders import Define, Launch, Seat, Variables
+from nestor.protocol.settings import Settings, pack_settings
+from nestor.protocol.shape import Shape
+from nestor.protocol.spec import JobSpec
+from nestor.protocol.wire import unpack
+from nestor.resources.allocation import Allocation
+from nestor.resources.gpus import gpu_environment
+from nestor.resources.graph import Core, Gpu, ResourceGraph
+
+CACHED_SEATS = 4096
+ENVIRONMENTS_A_NODE = 256
+# Emulated nodes share a hostname, so Open MPI's shared-memory files would collide.
+_EMULATED_MPI = {b"OMPI_MCA_btl": b"self,tcp", b"OMPI_MCA_btl_tcp_if_include": b"lo"}
+
+
+def send_launches(state: State, attempt: Attempt, nodes: tuple[str, ...]) -> None:
+    """Start an attempt's parts on these of its nodes."""
+    assert attempt.run
+    spec = attempt.job.template.spec
+    allocation = attempt.run.allocation
+    launch = describe(state, attempt)
+    seats = _seats(state, allocation, attempt.demand.shape, attempt.is_one_process)
+    for node, seat in seats.items():
+        if node in nodes:
+            if spec.child:
+                send(state, attempt.job, node, _as_broker(state, attempt, launch, seat, node))
+            else:
+                send(state, attempt.job, node, launch._replace(seat=seat))
+
+
+def send(state: State, job: Job, node: str, launch: Launch) -> None:
+    known, environment = state.members[node].environments, job.template.environment
+    if environment.digest not in known:
+        if overfull := len(known) >= ENVIRONMENTS_A_NODE:
+            known.clear()
+        known.add(environment.digest)
+        state.outbox[node].append(Define(environment.digest, environment.packed, overfull))
+    state.outbox[node].append(launch)
+
+
+def describe(state: State, attempt: Attempt) -> Launch:
+    """The order without a seat, as a standby attempt gets it."""
+    job, position = attempt.job, attempt.position
+    template, spec = job.template, job.template.spec
+    job_id, number = b"%d" % (spec.origin or job.id), b"%d" % attempt.tries.number
+    values = template.values(position)
+    argv, cwd, variables, files = invoke(spec, unpack(job.argv), values, job_id, number)
+    if state.settings.emulate and attempt.is_one_process:
+        variables = _EMULATED_MPI | variables
+    variables[b"NESTOR_JOB_ID"], variables[b"NESTOR_ATTEMPT"] = job_id, number
+    if template.indexes:
+        variables[b"NESTOR_ARRAY_INDEX"] = b"%d" % template.indexes.index(position)
+        variables[b"NESTOR_ITEM"] = values[b"item"]
+    return Launch(
+        attempt.id,
+        job.id,
+        position,
+        attempt.tries.number,
+        argv,
+        cwd,
+        spec.environment,
+        variables,
+        attempt.lane.id if attempt.lane else 0,
+        None,
+        attempt.demand.time_limit,
+        spec.warning,
+        files,
+        spec.attached,
+        attempt.is_one_process,
+        bool(spec.child),
+        attempt.collected,
+        script_path(state, spec),
+        spec.cwd if spec.directory else None,
+    )
+
+
+def script_path(state: State, spec: JobSpec) -> bytes | None:
+    return bytes(state.state_dir.scripts / spec.script.hex()) if spec.script else spec.script_path
+
+
+def _seats(state: State, allocation: Allocation, shape: Shape, once: bool) -> dict[str, Seat]:
+    key = (allocation, shape, once)
+    if (seats := state.seats.get(key)) is None:
+        if len(state.seats) >= CACHED_SEATS:
+            state.seats.clear()
+        # A child is launched after a sync, and by then its resources may be draining.
+        graph = state.tenant.grant if state.tenant else state.dispatcher.graph
+        seats = state.seats[key] = _make_seats(graph, allocation, shape, once)
+    return seats
+
+
+def _make_seats(
+    graph: ResourceGraph, allocation: Allocation, shape: Shape, once: bool
+) -> dict[str, Seat]:
+    layout = tuple((node, allocation.tasks_on(node)) for node in allocation.nodes)
+    size = sum(tasks for _, tasks in layout)
+    packed = allocation.pack()
+    seats: dict[str, Seat] = {}
+    first_ranks = accumulate((tasks for _, tasks in layout), initial=0)
+    for node, first_rank in zip(allocation.nodes, first_ranks, strict=False):
+        if node not in graph.vertices:
+            continue  # lost since the attempt was placed
+        cores = allocation.cores_on(graph, node)
+        if once:
+            holdings = (
+                [] if node != allocation.nodes[0] else [(cores, allocation.gpus_on(graph, node))]
+            )
+        else:
+            holdings = allocation.task_resources(graph, shape, node)
+        tasks = tuple(
+            (_cpus(own), _task_variables(graph, node, own, gpus, first_rank + local, local, size))
+            for local, (own, gpus) in enumerate(holdings)
+        )
+        shared = _task_variables(graph, node, cores, allocation.gpus_on(graph, node), 0, 0, size)
+        seats[node] = Seat(packed, tasks, (_cpus(cores), shared), layout, first_rank, size)
+    return seats
+
+
+def _cpus(cores: tuple[Core, ...]) -> tuple[int, ...]:
+    return tuple(cpu for core in cores for cpu in core.cpus)
+
+
+def _task_variables(
+    graph: ResourceGraph,
+    node: str,
+    cores: tuple[Core, ...],
+    gpus: tuple[Gpu, ...],
+    rank: int,
+    local_rank: int,
+    size: int,
+) -> Variables:
+    variables = {
+        "NESTOR_RANK": str(rank),
+        "NESTOR_LOCAL_RANK": str(local_rank),
+        "NESTOR_SIZE": str(size),
+        "NESTOR_CORES": ",".join(str(core.id) for core in cores),
+        **gpu_environment(gpus, graph.vertices[node]),
+    }
+    return {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
+
+
+def _as_broker(state: State, attempt: Attempt, launch: Launch, seat: Seat, node: str) -> Launch:
+    """A child runs its supervisor on its first node, and a follower on each of the others."""
+    parent, job = state.settings, attempt.job
+    child = job.template.spec.child
+    assert child
+    settings = Settings(
+        str(state.state_dir.child(job.id).path),
+        cwd=launch.cwd,
+        script=launch.script,
+        remote_command=child.remote_command,
+        keep_alive=child.keep_alive,
+        ignore_failures=child.ignore_failures,
+        scheduler=child.scheduler,
+        placement=child.placement,
+        predictor=child.predictor,
+        listen=state.children_listen,
+        interface=parent.interface,
+        emulate=parent.emulate,
+        fan_out=parent.fan_out,
+        lease_seconds=parent.lease_seconds,
+        grace_seconds=parent.grace_seconds,
+        parent_job=job.id,
+        is_worker=child.serves is not None,
+        depth=parent.depth + 1,
+        generation=str(attempt.id),
+    )
+    packed = pack_settings(settings).hex().encode()
+    if node == attempt.nodes[0]:
+        words = (b"nestor.broker.supervisor", packed, *launch.argv)
+    else:
+        words = (b"nestor.broker.follower", packed, os.fsencode(node))
+        launch = launch._replace(time_limit=None, warning=None)
+    argv = (state.python, b"-P", b"-m", *words)
+    return launch._replace(argv=argv, script=None, seat=seat._replace(tasks=(seat.whole,)))

@@ -1,0 +1,1 @@
+"""The broker of every node but the leader's."""

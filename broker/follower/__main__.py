@@ -1,0 +1,5 @@
+import sys
+
+from nestor.broker.follower.main import main
+
+sys.exit(main())

@@ -1,0 +1,3 @@
+from nestor.broker.leader.main import main
+
+main()

@@ -1,0 +1,261 @@
+"""A broker's own node: its launcher, and the reports that the leader has not yet synced."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from nestor.broker.node.launcher.settings import LauncherSettings
+from nestor.broker.node.output import NodeOutput
+from nestor.broker.processes import LINEAGE, describe_exit, kill_adopted, kill_marked
+from nestor.protocol import orders
+from nestor.protocol.orders import ORDERS, REPORTS, Order, Report
+from nestor.protocol.settings import Settings
+from nestor.protocol.spec import digest
+from nestor.protocol.states import INTERRUPTED
+from nestor.protocol.wire import FrameReader, frame, pack
+from nestor.storage.broker_log import BrokerLog, Note, node_log_name
+from nestor.storage.state_dir import StateDir
+
+RESTART_PAUSE_SECONDS = 0.1
+OVERDUE_LEASES = 0.1  # for a launcher to end its tasks: well within what the leader allows
+
+
+@dataclass(slots=True)
+class _Held:
+    launch: orders.Launch
+    allocation: Any
+    reports: list[tuple[int, Report]] = field(default_factory=list)  # numbered as they came
+    started_at: float | None = None
+    segment: str | None = None
+    ended: bool = False
+
+
+class Node:
+    def __init__(
+        self,
+        name: str,
+        settings: Settings,
+        runtime_dir: Path,
+        socket_path: str,
+        prefix: str,
+        report: Callable[[list[Report]], None],
+        *,
+        owns_runtime_dir: bool = False,
+    ) -> None:
+        state_dir = StateDir(settings.state_dir)
+        log_path = state_dir.logs / node_log_name(name)
+        self.log = BrokerLog(log_path, name)
+        self._mark = b"/%s." % digest(pack((settings.state_dir, name))).hex().encode()
+        self._launcher_settings = LauncherSettings(
+            name,
+            state_dir.uri(socket_path),
+            str(runtime_dir),
+            str(state_dir.output),
+            prefix,
+            os.environb.get(LINEAGE, b"") + self._mark,
+            settings.grace_seconds,
+            str(log_path),
+            clears_up=owns_runtime_dir,
+        )
+        self._output = NodeOutput(state_dir.output, report)
+        self._report = report
+        self._held: dict[int, _Held] = {}
+        self._numbers = count()
+        self._questions: set[int] = set()
+        self._definitions: list[Order] = []  # which a new launcher needs too
+        self._lease: orders.Lease | None = None
+        self._lease_timer: asyncio.TimerHandle | None = None
+        self._overdue_seconds = OVERDUE_LEASES * settings.lease_seconds
+        self._backlog: list[Order] = []  # while there is no launcher
+        self._writer: asyncio.StreamWriter | None = None
+        self._closing = False
+        self._closed = asyncio.Event()
+
+    @property
+    def busy(self) -> bool:
+        return any(not held.ended for held in self._held.values())
+
+    async def start(self) -> None:
+        self._output.directory.mkdir(mode=0o700, exist_ok=True)
+        await self._start_launcher()
+        kill_marked(self._mark)
+
+    async def run(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                duties = (self._output.keep_synced(), self._output.answer_reads())
+                helpers = [tasks.create_task(duty) for duty in duties]
+                await self._keep_launcher()
+                for helper in helpers:
+                    helper.cancel()
+        finally:
+            self._closed.set()
+
+    async def close(self) -> None:
+        """Kill whatever still runs. `run` then returns."""
+        self._closing = True
+        if self._writer:
+            self._writer.close()
+        self._process.send_signal(signal.SIGCONT)
+        await self._closed.wait()
+        self._output.sync_now()
+
+    def renew(self, until: float, clock_offset: float) -> None:
+        self._lease = orders.Lease(until, clock_offset)
+        self._send([self._lease])
+        self.log.clock_offset = clock_offset
+        self.log.append()  # what a full disk has refused
+        if self._lease_timer:
+            self._lease_timer.cancel()
+        loop = asyncio.get_running_loop()
+        self._lease_timer = loop.call_later(until - time.monotonic(), self._on_lease_over)
+
+    def interrupt(self) -> None:
+        self.log.note("broker-leaving", "it was signalled, or its time here is over")
+        grace_seconds = self._launcher_settings.grace_seconds
+        self._send([orders.Recall(), *(orders.Kill(held, grace_seconds) for held in self._held)])
+
+    def census(self) -> list[Report]:
+        entries = tuple(
+            orders.Held(
+                *held.launch[:4],
+                held.allocation,
+                held.started_at,
+                held.ended,
+                held.launch.collected,
+            )
+            for held in self._held.values()
+        )
+        repeated = sorted(numbered for held in self._held.values() for numbered in held.reports)
+        return [orders.Census(entries), *(report for _, report in repeated)]
+
+    def obey(self, batch: Sequence[Order]) -> None:
+        passed_on: list[Order] = []
+        for order in batch:
+            if type(order) is orders.Launch:
+                self._held[order.attempt] = _Held(order, order.seat[0] if order.seat else None)
+            elif type(order) is orders.Synced:
+                for attempt in order.attempts:
+                    self._held.pop(attempt, None)
+                continue
+            elif type(order) is orders.ReadOutput:
+                self._output.read(order)
+                continue
+            else:
+                self._remember(order)
+            passed_on.append(order)
+        if passed_on:
+            self._send(passed_on)
+
+    def _on_lease_over(self) -> None:
+        loop = asyncio.get_running_loop()
+        loop.call_later(self._overdue_seconds, self._enforce_lease, list(self._held))
+
+    def _enforce_lease(self, attempts: list[int]) -> None:
+        """A launcher that hangs, say on a file system that was cut off too, ends no task."""
+        if any(not held.ended for held in filter(None, map(self._held.get, attempts))):
+            self._process.kill()
+
+    def _remember(self, order: Order) -> None:
+        """Keep what a new launcher, or a new session, will need to know of an order."""
+        match order:
+            case orders.Define(_, _, forget_others):
+                self._definitions = [order] if forget_others else [*self._definitions, order]
+            case orders.Input(question, _, _) | orders.Execute(question, _, _):
+                self._questions.add(question)
+            case orders.PassBarrier(attempt, _) if held := self._held.get(attempt):
+                held.reports = [r for r in held.reports if type(r[1]) is not orders.EnterBarrier]
+
+    def _send(self, batch: list[Order]) -> None:
+        if self._writer is None:
+            self._backlog += batch
+        elif not self._writer.is_closing():
+            self._writer.write(frame(ORDERS.pack(batch)))
+
+    def _receive(self, reports: list[Report]) -> None:
+        if reports and type(first := reports[0]) is orders.Noted:
+            self.log.write(*map(Note._make, first.notes))
+            return
+        for report in reports:
+            if type(report) is orders.Answer:
+                self._questions.discard(report.question)
+            elif held := self._held.get(report[0]):  # type: ignore[arg-type]
+                held.reports.append((next(self._numbers), report))
+                if type(report) is orders.Started:
+                    held.started_at = report.at
+                elif type(report) is orders.Ended:
+                    self._on_ended(held, report)
+                elif type(report) is orders.OutputBegan:
+                    held.segment = report.segment
+                elif type(report) is orders.Returned:
+                    del self._held[report.attempt]
+        self._report(reports)
+
+    def _on_ended(self, held: _Held, report: orders.Ended) -> None:
+        held.ended = True
+        if successor := self._held.get(report.successor):
+            successor.allocation = held.allocation
+        if held.segment:
+            self._output.sync_soon(held.segment)
+
+    async def _start_launcher(self) -> None:
+        prefix = f"{self._launcher_settings.segment_prefix}-{next(self._numbers)}"
+        settings = self._launcher_settings._replace(segment_prefix=prefix)
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "nestor.broker.node.launcher", pack(settings).hex()],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                cwd="/",
+                start_new_session=True,
+            )
+        self._reader, self._writer = await asyncio.open_connection(sock=ours)
+        backlog, self._backlog = self._backlog, []
+        self._send(backlog)
+
+    async def _keep_launcher(self) -> None:
+        while True:
+            frames = FrameReader()
+            with contextlib.suppress(ConnectionError):
+                while data := await self._reader.read(2**18):
+                    for payload in frames.feed(data):
+                        self._receive(REPORTS.unpack(payload))
+            if self._writer:
+                self._writer.close()
+            self._writer = None
+            self._backlog = [*self._definitions, *([self._lease] if self._lease else [])]
+            self._process.kill()
+            status = self._process.wait()
+            kill_adopted()
+            if not self._closing:
+                self.log.note("launcher-lost", describe_exit(status))
+            self._report_losses()
+            if not self._closing:
+                await asyncio.sleep(RESTART_PAUSE_SECONDS)
+            if self._closing:
+                return
+            await self._start_launcher()
+
+    def _report_losses(self) -> None:
+        now = time.monotonic() + (self._lease.clock_offset if self._lease else 0)
+        reason = f"the launcher on {self._launcher_settings.node} died"
+        losses: list[Report] = [orders.Answer(question, None) for question in self._questions]
+        for attempt, held in self._held.items():
+            if held.started_at is None and held.allocation is None:
+                losses.append(orders.Returned(attempt))
+            elif not held.ended:
+                if held.started_at is None:  # it had a seat, and may be what killed the launcher
+                    losses.append(orders.Started(attempt, now))
+                losses.append(orders.Ended(attempt, now, INTERRUPTED, reason=reason))
+        self._receive(losses)

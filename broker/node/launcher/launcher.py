@@ -1,0 +1,345 @@
+"""The launcher's main loop: orders in, processes run, reports out.
+
+It trusts its broker only for the length of a lease. If the broker dies or falls silent, the
+launcher kills every task, because by then the leader may be running them somewhere else.
+"""
+
+import math
+import os
+import signal
+import time
+from functools import cached_property
+
+from nestor.broker.node.captured_scripts import CapturedScripts
+from nestor.broker.node.launcher.environment import Environment
+from nestor.broker.node.launcher.notes import Notes
+from nestor.broker.node.launcher.orphans import Orphans
+from nestor.broker.node.launcher.part import Facilities, Outcome, Part
+from nestor.broker.node.launcher.settings import LauncherSettings
+from nestor.broker.node.launcher.spawn import Spawner
+from nestor.broker.node.launcher.standby import STALL_SECONDS, Lanes
+from nestor.broker.node.poller import Outlet, Poller
+from nestor.broker.processes import ProcessTree, name_of, send_signal, signal_name
+from nestor.protocol import orders
+from nestor.protocol.formats.quantities import format_duration
+from nestor.protocol.orders import ORDERS, REPORTS, Launch, Report, Seat
+from nestor.protocol.states import FAILED, INTERRUPTED, TIMEOUT
+from nestor.protocol.wire import FrameReader, frame
+from nestor.storage.output.segments import SegmentWriter
+
+# For reports that no core is waiting on. With many nodes, their number is what costs the leader.
+REPORT_DELAY_SECONDS = 0.1
+# Slurm sends SIGCONT to every process of a job just before it sends SIGTERM.
+OMEN_SECONDS = 2.0
+# What a task leaves behind has this long to end, as the `tee` that its script wrote through will.
+LEFTOVER_SECONDS = 0.5
+_SITE_SIGNALS = (signal.SIGTERM, signal.SIGKILL)
+_SITE_EXIT_CODES = tuple(128 + number for number in _SITE_SIGNALS)
+
+
+class Launcher:
+    def __init__(self, settings: LauncherSettings, notes: Notes, channel: int) -> None:
+        self._notes = notes
+        self._settings = settings
+        self._channel = channel
+        self._poller = Poller()
+        self._frames = FrameReader()
+        self._outlet = Outlet(self._poller, os.dup(channel))
+        self._reports: list[Report] = []
+        self._lanes = Lanes(self._report)
+        self._orphans = Orphans()
+        self._environments: dict[bytes, Environment] = {}
+        self._parts: dict[int, Part] = {}
+        self._tasks: dict[int, Part] = {}  # by pid
+        self._closing: list[Part] = []  # their tasks have ended; descendants may not have
+        self._failed: list[Part] = []
+        self.broker_lives = True
+        self._leaving = self._lease_is_over = False
+        self._clock_offset = 0.0
+        self._own_peak_bytes = 0
+        self._lease_until = self._wake_at = self._report_at = math.inf
+        self._omen_until = 0.0
+        self.scripts = CapturedScripts(os.fsencode(settings.node))
+        self._facilities = Facilities(
+            settings.node,
+            settings.uri,
+            settings.runtime_dir,
+            settings.lineage,
+            os.open(os.devnull, os.O_RDONLY),
+            self._poller,
+            Spawner(settings.node),
+            self.scripts,
+            SegmentWriter(settings.output_dir, settings.segment_prefix),
+            self._report,
+            notes,
+            self._failed.append,
+        )
+        self._signals, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
+        for number in (signal.SIGCHLD, signal.SIGCONT, signal.SIGTERM):
+            signal.signal(number, lambda *_: None)
+        self._poller.watch(self._signals, self._read_signals)
+        self._poller.watch(channel, self._read_orders)
+
+    def run(self) -> None:
+        while self.broker_lives and (self._parts or self._outlet.backlog or not self._leaving):
+            self._facilities.spawner.unbind()
+            delay = min(self._wake_at, self._report_at) - time.monotonic()
+            self._poller.wait(min(max(delay, 0), 3600))
+            if time.monotonic() >= self._wake_at:
+                self._check_deadlines()
+            self._settle()
+            self.__dict__.pop("_tree", None)
+            if self._notes.pending and self.broker_lives:
+                self._outlet.write(frame(REPORTS.pack([orders.Noted(self._notes.take())])))
+            if time.monotonic() >= self._report_at:
+                self._outlet.write(frame(REPORTS.pack(self._reports)))
+                self._reports.clear()
+                self._report_at = math.inf
+        for part in self._parts.values():
+            self._notes.add("signal-sent", "SIGKILL, as the node's broker has ended", part.launch)
+
+    @cached_property
+    def _tree(self) -> ProcessTree:
+        """Read once a turn of the loop, however many parts are killed in it."""
+        return ProcessTree()
+
+    def _report(self, report: Report, *, urgent: bool = True) -> None:
+        self._reports.append(report)
+        if urgent and type(report) is not orders.OutputBegan:
+            self._report_at = 0
+        elif self._report_at == math.inf:
+            self._report_at = time.monotonic() + REPORT_DELAY_SECONDS
+
+    def _wake_by(self, moment: float) -> None:
+        if moment < self._wake_at:
+            self._wake_at = moment
+
+    def _read_orders(self) -> None:
+        try:
+            data = os.read(self._channel, 2**18)
+        except BlockingIOError:
+            return
+        except ConnectionError:
+            data = b""
+        self.broker_lives = bool(data)
+        for payload in self._frames.feed(data):
+            for order in ORDERS.unpack(payload):
+                self._obey(order)
+
+    def _obey(self, order: orders.Order) -> None:
+        match order:
+            case Launch():
+                self._launch(order)
+            case orders.Define(digest, packed, forget_others):
+                if forget_others:
+                    self._environments.clear()
+                settings = self._settings
+                self._environments[digest] = Environment(packed, settings.node, settings.uri)
+            case orders.Lease(until, clock_offset):
+                self._check_deadlines()  # a lease that has run out is not revived
+                self._lease_until, self._clock_offset = until, clock_offset
+                self._notes.clock_offset, self._lease_is_over = clock_offset, False
+                self._wake_by(until)
+            case orders.Recall():
+                self._lanes.give_back()
+            case orders.Kill(attempt, _) if attempt not in self._parts:
+                self._lanes.withdraw(attempt)
+            case orders.Kill(attempt, grace_seconds):
+                self._terminate(self._parts[attempt], Outcome(INTERRUPTED), grace_seconds)
+            case orders.LeaveLane(attempt) if part := self._parts.get(attempt):
+                if part.launch.lane:
+                    self._lanes.give_back()
+                    self._lanes.pass_seat(part.launch.lane, time.monotonic())
+                    part.launch = part.launch._replace(lane=0)
+            case orders.Signal(attempt, number) if part := self._parts.get(attempt):
+                self._signal(part, number)
+            case orders.Limit(attempt, time_limit) if part := self._parts.get(attempt):
+                part.set_limit(time_limit)
+                self._wake_by(min(part.limit_at, part.warn_at))
+            case orders.PassBarrier(attempt, puts) if part := self._parts.get(attempt):
+                if part.wireup:
+                    part.wireup.release(puts)
+            case orders.Input(_, attempt, _) if (part := self._parts.get(attempt)) and part.feed:
+                part.feed.write(order)
+            case orders.Execute(_, attempt, _) if part := self._parts.get(attempt):
+                if pid := part.execute(order):
+                    self._tasks[pid] = part
+            case orders.Input(question, _, _) | orders.Execute(question, _, _):
+                self._report(orders.Answer(question, None))
+
+    def _launch(self, launch: Launch) -> None:
+        environment = self._environments[launch.environment]
+        now = time.monotonic()
+        if self._leaving or now >= self._lease_until:
+            self._report(orders.Returned(launch.attempt))
+        elif launch.seat is None:
+            self._lanes.stand_by((launch, environment), now)
+            self._wake_by(now + STALL_SECONDS)
+        else:
+            if launch.lane:
+                self._lanes.seat_taken(launch.lane)
+            self._start(launch, Seat._make(launch.seat), environment)
+
+    def _start(self, launch: Launch, seat: Seat, environment: Environment) -> None:
+        part = Part(launch, seat, environment, self._facilities, time.monotonic())
+        self._parts[launch.attempt] = part
+        started = orders.Started(launch.attempt, part.started_at + self._clock_offset)
+        self._report(started, urgent=not launch.lane)
+        part.start()
+        for pid in part.ranks:
+            self._tasks[pid] = part
+        self._wake_by(min(part.limit_at, part.warn_at))
+
+    def _read_signals(self) -> None:
+        numbers = os.read(self._signals, 4096)
+        if signal.SIGCONT in numbers:
+            self._omen_until = time.monotonic() + OMEN_SECONDS
+        if signal.SIGTERM in numbers:
+            self._leaving = True
+            self._notes.add("launcher-stopping", "it got SIGTERM")
+            self._abandon("its launcher was told to stop", self._settings.grace_seconds)
+        self._reap()
+
+    def _reap(self) -> None:
+        while True:
+            try:
+                pid, status, usage = os.wait4(-1, os.WNOHANG)
+            except ChildProcessError:
+                return
+            if not pid:
+                return
+            part = self._tasks.pop(pid, None)
+            if part is None:
+                self._orphans.reaped(pid)
+                continue
+            part.reaped(pid, status, usage)
+            if not part.ranks and not part.awaits_guests and part not in self._closing:
+                self._closing.append(part)
+
+    def _settle(self) -> None:
+        """End the parts that have nothing left. A successor that fails at once is ended too."""
+        while self._failed or self._closing:
+            while self._failed:
+                part = self._failed.pop()
+                if part.ranks:
+                    self._terminate(part, part.outcome, self._settings.grace_seconds)
+                elif part not in self._closing:
+                    self._closing.append(part)
+            self._orphans.look(self._tasks)
+            closing, self._closing = self._closing, []
+            for part in closing:
+                if not (remains := self._remains(part)):
+                    self._finish(part)
+                    continue
+                self._closing.append(part)
+                now = time.monotonic()
+                if part.kill_at == math.inf:  # otherwise they have the rest of their grace
+                    part.kill_at, part.limit_at = now + LEFTOVER_SECONDS, math.inf
+                    part.ended_by_itself = True
+                    self._wake_by(part.kill_at)
+                elif now >= part.kill_at:
+                    self._kill(part, remains)
+            if not self._failed:
+                return
+
+    def _remains(self, part: Part) -> list[int]:
+        """Those of our children that belong to a part."""
+        found = [*part.ranks, *part.guests]
+        for pid, (session, lineage) in self._orphans.adopted.items():
+            if session in part.sessions or lineage.startswith(part.mark):
+                found.append(pid)
+        return found
+
+    def _finish(self, part: Part) -> None:
+        part.close()
+        launch, outcome, now = part.launch, part.outcome, time.monotonic()
+        del self._parts[launch.attempt]
+        successor = self._lanes.pass_seat(launch.lane, now) if launch.lane else None
+        signalled = outcome.signal in _SITE_SIGNALS or outcome.exit_code in _SITE_EXIT_CODES
+        ended = orders.Ended(
+            launch.attempt,
+            now + self._clock_offset,
+            *outcome,
+            cpu_seconds=part.cpu_seconds,
+            max_rss_bytes=self._true_peak(part.max_rss_bytes),
+            output_bytes=part.capture.size,
+            suspect=(signalled and outcome.state == FAILED) or now < self._omen_until,
+            successor=successor[0].attempt if successor else 0,
+        )
+        self._report(ended, urgent=not (successor and self._lanes.well_stocked(launch.lane)))
+        if successor:
+            self._start(successor[0], part.seat, successor[1])
+
+    def _true_peak(self, peak_bytes: int) -> int | None:
+        """A task's peak memory starts out as the launcher's own, so a smaller one is unknown."""
+        if peak_bytes > self._own_peak_bytes:
+            with open("/proc/self/status", "rb") as status:
+                kilobytes = int(status.read().partition(b"VmHWM:")[2].split()[0])
+            self._own_peak_bytes = kilobytes * 1024 + 2**20  # the kernel's counters are loose
+        return peak_bytes if peak_bytes > self._own_peak_bytes else None
+
+    def _kill(self, part: Part, remains: list[int]) -> None:
+        doomed = self._tree.with_descendants(remains)
+        is_first = bool(remains) and not part.got_sigkill
+        names = list(map(name_of, doomed)) if is_first and part.ended_by_itself else []
+        send_signal(doomed, signal.SIGKILL)
+        if is_first:
+            part.got_sigkill = True
+            self._note_signal(part, "SIGKILL" if part.ranks else "SIGKILL to what its tasks left")
+            part.note_leftovers(names)
+
+    def _note_signal(self, part: Part, what: str) -> None:
+        reason = part.outcome.reason
+        self._notes.add("signal-sent", f"{what} ({reason})" if reason else what, part.launch)
+
+    def _signal(self, part: Part, number: int) -> None:
+        self._note_signal(part, signal_name(number))
+        for pid in part.ranks:
+            # A child's broker passes the signal down itself.
+            send_signal([pid if part.launch.is_broker else -pid], number)
+
+    def _terminate(self, part: Part, outcome: Outcome, grace_seconds: float) -> None:
+        first_time = part.kill_at == math.inf
+        if part.ranks or part.awaits_guests:  # otherwise it has its result already
+            part.note(outcome)
+        part.kill_at = min(part.kill_at, time.monotonic() + grace_seconds)
+        part.limit_at = part.warn_at = math.inf
+        self._wake_by(part.kill_at)
+        if not part.ranks and part not in self._closing:
+            self._closing.append(part)
+        if first_time and grace_seconds:
+            self._orphans.look(self._tasks)
+            everything = self._tree.with_descendants(self._remains(part))
+            targets = list(part.ranks) if part.launch.is_broker else everything
+            send_signal(targets, signal.SIGTERM)
+            if targets:
+                self._note_signal(part, "SIGTERM")
+
+    def _abandon(self, reason: str, grace_seconds: float) -> None:
+        self._lanes.give_back()
+        for part in self._parts.values():
+            self._terminate(part, Outcome(INTERRUPTED, reason=reason), grace_seconds)
+
+    def _check_deadlines(self) -> None:
+        now = time.monotonic()
+        if now >= self._lease_until:
+            if not self._lease_is_over:
+                self._lease_is_over = True
+                self._notes.add("lease-expired", "no word from the leader, so no task may run")
+            self._abandon(f"{self._settings.node} lost contact with the leader", 0)
+        self._lanes.give_back(stalled_before=now - STALL_SECONDS)
+        deadlines = [self._lease_until, self._lanes.next_stall()]
+        for part in self._parts.values():
+            if now >= part.warn_at and part.launch.warning:
+                part.warn_at = math.inf
+                self._signal(part, part.launch.warning[0])
+            if now >= part.limit_at:
+                limit = format_duration(round(part.limit_at - part.started_at, 3))
+                outcome = Outcome(TIMEOUT, reason=f"reached its time limit of {limit}")
+                self._terminate(part, outcome, self._settings.grace_seconds)
+            if now >= part.kill_at:
+                self._orphans.look(self._tasks)
+                self._kill(part, self._remains(part))
+            deadlines += (part.warn_at, part.limit_at, part.kill_at)
+        self._wake_at = min((moment for moment in deadlines if moment > now), default=math.inf)

@@ -1,0 +1,1 @@
+"""What MPI programs need in order to start."""

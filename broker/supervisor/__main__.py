@@ -1,0 +1,5 @@
+import sys
+
+from nestor.broker.supervisor.main import main
+
+sys.exit(main())

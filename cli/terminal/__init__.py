@@ -1,0 +1,1 @@
+"""What the verbs print: tables, output, and the live view of `top`."""

@@ -1,0 +1,1 @@
+"""The verbs of the `nestor` command, one file each."""

@@ -1,0 +1,27 @@
+from typing import Any
+
+import click
+
+from nestor.cli.options.common import Verb, instance
+from nestor.cli.options.job_options import limit_options, max_running_option, size_options
+from nestor.cli.options.selection import report, selecting, selection_options
+
+
+@click.command(cls=Verb)
+@selection_options
+@limit_options
+@max_running_option
+@size_options
+def retry(jobs: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Run failed jobs or elements again.
+
+    Takes those that failed or timed out, unless --state names others, and revives the dependents
+    that their failure cancelled. On an instance that has ended, `nestor resume` then runs them.
+
+    \b
+    Examples:
+      nestor retry 12
+      nestor retry 12 --state timeout -t 2h --mem 16G
+      nestor retry --all
+    """
+    report("retried", instance().retry(*jobs, **selecting(jobs, options)), as_json=as_json)

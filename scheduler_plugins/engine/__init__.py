@@ -1,0 +1,1 @@
+"""What drives the plugins: it keeps the queue, and checks what they propose."""

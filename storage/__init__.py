@@ -1,0 +1,1 @@
+"""The state directory: its database, output, logs and owner record."""

@@ -1,0 +1,72 @@
+"""The records that `status` and `wait` show of a purged job, from its tombstone alone."""
+
+import sqlite3
+from collections.abc import Sequence
+
+from nestor.protocol.arrays import Indexes
+from nestor.protocol.errors import RefusedError
+from nestor.protocol.spec import JobSpec
+from nestor.protocol.states import COMPLETED, PENDING, PURGED, STATES
+from nestor.storage.jobs.purged_jobs import Tombstone, find_tombstone
+from nestor.storage.jobs.records import Element, JobColumns, Record, RecordedJob, find_job
+
+
+def find_outcome(database: sqlite3.Connection, job: int) -> RecordedJob:
+    """Like `find_job`, for what can still be told of a job that was purged."""
+    try:
+        return find_job(database, job)
+    except RefusedError:
+        if tombstone := find_tombstone(database, job):
+            return _PurgedJob(tombstone)
+        raise
+
+
+class _PurgedJob(RecordedJob):
+    """It has no database, so it answers only for records and elements."""
+
+    def __init__(self, tombstone: Tombstone) -> None:
+        self._tombstone = tombstone
+        self._outcomes = outcomes = tombstone.outcomes
+        self._job = JobColumns(
+            tombstone.id,
+            spec=b"",
+            size=sum(map(len, outcomes.ended.values())),
+            name=tombstone.name,
+            argv=b"",
+            submitted_at=tombstone.submitted_at,
+            state=tombstone.state,
+            reason=PURGED,
+            started_at=None,
+            ended_at=tombstone.ended_at,
+            cpu_seconds=None,
+            max_rss_bytes=None,
+            **{state: len(outcomes.ended.get(state, ())) for state in STATES if state != PENDING},
+        )
+        self.spec = JobSpec(indexes=outcomes.indexes)
+        self._indexes = Indexes(outcomes.indexes) if outcomes.indexes else None
+        self._command = ()
+
+    def _record(self, element: Element) -> Record:
+        record = super()._record(element)
+        if self._indexes is None:
+            record |= {"exit_code": self._tombstone.exit_code, "signal": self._tombstone.signal}
+        return record
+
+    def element_record(self, element: Element) -> Record:
+        record = super().element_record(element)
+        return record | {"exit_code": 0} if element.state == COMPLETED else record
+
+    def _between(self, start: int, stop: int, states: Sequence[str]) -> list[Element]:
+        return sorted(
+            Element(position, state, None, PURGED, self._job.ended_at)
+            for state, positions in self._outcomes.ended.items()
+            if state in states
+            for bounds in positions.within(start, stop)
+            for position in range(*bounds)
+        )
+
+    def _count_attempts(self) -> int:
+        return 0
+
+    def _recent_nodes(self) -> list[str]:
+        return []

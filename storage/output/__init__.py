@@ -1,0 +1,1 @@
+"""The output of tasks, which is kept in files beside the database."""

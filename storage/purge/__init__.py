@@ -1,0 +1,1 @@
+"""Removing ended jobs, with their output and the directories of their children."""
