@@ -15,7 +15,6 @@ from nestor.api.kvs_values import Change, Committed, Entry, Transaction, decode,
 from nestor.kvs.keys import (
     ROOT,
     Arrival,
-    Stored,
     check_count,
     check_directory,
     check_key,
@@ -24,6 +23,7 @@ from nestor.kvs.keys import (
     fence_key,
 )
 from nestor.protocol.errors import ConflictError, MissingKeyError, RefusedError
+from nestor.protocol.store import Stored
 from nestor.protocol.wire import pack
 from nestor.storage.state_dir import parse_uri
 

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple, Self
 
 import msgpack
 
-from nestor.kvs.keys import Step, Verb, check_key, check_value
+from nestor.kvs.keys import check_key, check_value
 from nestor.protocol.errors import RefusedError
+from nestor.protocol.store import Step, Verb
 from nestor.protocol.wire import unpack
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.formats.quantities import format_duration
-from nestor.protocol.requests import Reply, Request
+from nestor.protocol.requests import Envelope, Reply
 from nestor.protocol.settings import Settings
 from nestor.protocol.wire import VERSION, FrameReader, frame, pack, unpack
 from nestor.storage import owner as records
@@ -51,7 +51,7 @@ def _probe(socket_path: str) -> str:
         frames = FrameReader()
         try:
             probe.connect(socket_path)
-            probe.sendall(frame(pack(Request(VERSION, os.urandom(8), 1, 1, "info", {}))))
+            probe.sendall(frame(pack(Envelope(VERSION, os.urandom(8), 1, 1, "info", {}))))
             while data := probe.recv(2**16):
                 for payload in frames.feed(data):
                     reply = Reply._make(unpack(payload))

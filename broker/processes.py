@@ -111,3 +111,8 @@ def kill_marked(mark: bytes, patience_seconds: float = 5.0) -> None:
         if time.monotonic() > deadline:
             return
         time.sleep(0.01)
+
+
+def command_lineage(generation: str) -> bytes:
+    """Marks COMMAND's processes, so that the leader can end them if the supervisor is killed."""
+    return os.environb.get(LINEAGE, b"") + b"/command.%s/" % generation.encode()

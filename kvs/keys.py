@@ -1,15 +1,12 @@
-"""The words that the store's clients and brokers share. Values are packed by the client."""
+"""The rules for keys and values, which the store's clients and brokers share."""
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from nestor.protocol import limits
 from nestor.protocol.errors import RefusedError
+from nestor.protocol.store import Stored
 
-Verb = Literal["put", "delete", "delete_all", "increment", "append", "expect", "expect_version"]
-Step = tuple[Verb, str, bytes]  # of a transaction: a verb, a key and a packed operand
-
-Stored = tuple[int, bytes | None]  # the version that wrote a value, and the value
 ABSENT: Stored = (0, None)
 
 ROOT = ""

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable
 from contextlib import closing
 from typing import Any, TypeVar
 
-from nestor.kvs.keys import ABSENT, PAGE_BYTES, PLACE_BITS, Stored, end_of, weight
+from nestor.kvs.keys import ABSENT, PAGE_BYTES, PLACE_BITS, end_of, weight
 from nestor.protocol.errors import CompactedError, RefusedError
+from nestor.protocol.store import Stored
 
 _NAMES_A_PAGE = 2000
 _WITHIN = "(key = :directory OR key > :low AND key < :high) AND substr(key, 1, 1) != '.'"

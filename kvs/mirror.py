@@ -4,23 +4,13 @@ No I/O. Updates move it from version to version, and it makes the updates for th
 """
 
 from collections import OrderedDict, deque
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
 
-from nestor.kvs.keys import ABSENT, PAGE_BYTES, Stored, weight
+from nestor.kvs.keys import ABSENT, PAGE_BYTES, weight
+from nestor.protocol.store import Commit, Stored, Update
 
 CACHE_BYTES = 48 * 2**20
 SMALL_VALUE_BYTES = 1024  # up to this size a value travels with the news of its change
-
-# A version, its small values (None: deleted), and the keys of its large ones.
-Commit = tuple[int, Mapping[str, bytes | None], Sequence[str]]
-
-
-class Update(NamedTuple):
-    start: int
-    version: int
-    commits: Sequence[Commit]  # every one after `start`, up to `version`
-    entries: Sequence[tuple[str, int, bytes | None]] = ()  # that were asked for, as at `version`
 
 
 def summarise(version: int, writes: Mapping[str, bytes | None]) -> Commit:

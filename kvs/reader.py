@@ -4,8 +4,9 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 
-from nestor.kvs.keys import ROOT, Stored, enclosing
-from nestor.kvs.mirror import Mirror, Update
+from nestor.kvs.keys import ROOT, enclosing
+from nestor.kvs.mirror import Mirror
+from nestor.protocol.store import Stored, Update
 
 
 class Reader(ABC):

@@ -7,21 +7,18 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from nestor.kvs import fences, keyspace
-from nestor.kvs.keys import Arrival, Step, end_of
-from nestor.kvs.mirror import Commit, Update
+from nestor.kvs.keys import Arrival, end_of
 from nestor.kvs.reader import Reader
 from nestor.kvs.transactions import Writer
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.requests import Request
+from nestor.protocol.requests import Envelope
+from nestor.protocol.store import Admission, Commit, Step, Update
 from nestor.storage.journal import Journal
 from nestor.storage.receipts import Receipts
 
-# What became of an arrival: whether its round has passed, and that version or else the present one.
-Admission = tuple[bool, int]
-
 
 class _Transaction(NamedTuple):
-    request: Request
+    request: Envelope
     steps: Sequence[Step]
     now: float
 
@@ -66,7 +63,7 @@ class Store(Reader):
                 # The cursor moves on, or the changes of other keys would get it compacted.
                 cursor = end_of(await self.next_change(directory, deadline - clock()))
 
-    def commit(self, request: Request, steps: Sequence[Step], now: float) -> "asyncio.Future[Any]":
+    def commit(self, request: Envelope, steps: Sequence[Step], now: float) -> "asyncio.Future[Any]":
         """The version, and a result for each step. A repeat of the request only gets the same."""
         transaction = _Transaction(request, steps, now)
         return self._journal.write_together(_transact, self._publish, transaction)

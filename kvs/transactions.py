@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from nestor.kvs import keyspace
-from nestor.kvs.keys import ABSENT, PLACE_BITS, Step, Stored, check_total, check_value, weight
-from nestor.kvs.mirror import Commit, summarise
+from nestor.kvs.keys import ABSENT, PLACE_BITS, check_total, check_value, weight
+from nestor.kvs.mirror import summarise
 from nestor.protocol import limits
 from nestor.protocol.errors import ConflictError, RefusedError
+from nestor.protocol.store import Commit, Step, Stored
 from nestor.protocol.wire import pack, unpack
 from nestor.storage.jobs.rows import replace
 

@@ -11,22 +11,34 @@ NOTHING = Shape(tasks=0)
 
 
 class Elasticity(NamedTuple):
-    unit: tuple[Any, ...]  # a `Shape`: one node, or one task
+    """The size of an elastic child, and its bounds."""
+
+    unit: Shape  # one node, or one task
     units: int
     minimum: int
     maximum: int
-    recalled_to: int | None  # the parent wants all beyond this many back
+    reclaimed_to: int | None  # the parent wants all beyond this many back
 
 
 class Holdings(NamedTuple):
+    """One version of a grant, as its job is told of it."""
+
     version: int
     graph: dict[str, Any]  # a packed resource graph
     end_time: float | None
     horizon: float | None  # when a child stops, so as to be done by the end
-    verdict: str | None  # the state that the job is being ended with
-    elasticity: tuple[Any, ...] | None  # an `Elasticity`
-    term: int = 0
-    applied: tuple[bytes, ...] = ()  # the tokens of the latest changes
+    is_cancelled: bool
+    elasticity: Elasticity | None
+    leaders: int  # how many a child has had under this grant
+    applied: tuple[bytes, ...]  # the tokens of the latest changes
+
+    @classmethod
+    def read(cls, fields: Any) -> "Holdings":
+        holdings = cls._make(fields)
+        if holdings.elasticity is None:
+            return holdings
+        unit, *sizes = holdings.elasticity
+        return holdings._replace(elasticity=Elasticity._make((Shape._make(unit), *sizes)))
 
 
 class Grow(NamedTuple):
@@ -38,15 +50,19 @@ class Grow(NamedTuple):
     version: int | None = None  # of the holdings that a child knew when it asked
 
 
-class Withdraw(NamedTuple):
-    token: bytes  # of a `Grow`
-
-
 class GiveBack(NamedTuple):
     token: bytes
     allocation: Any  # packed; nothing runs on it any more
     seconds: float
-    term: int
+    leaders: int  # as in the holdings, so that an earlier leader of the child is not heard
 
 
-Plea = Grow | Withdraw | GiveBack
+class Consent(NamedTuple):
+    """A parent's answer to a child that asks for a change."""
+
+    denial: str | None  # the reason for a no
+    holdings: Holdings
+
+    @classmethod
+    def read(cls, fields: Any) -> "Consent":
+        return cls(fields[0], Holdings.read(fields[1]))

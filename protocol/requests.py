@@ -1,16 +1,48 @@
-"""What a client sends, and what comes back.
+"""What a client sends, and what comes back. operations.py lists what it can ask for.
 
 There are only requests and their replies. A client that wants news asks with a cursor and is
 answered when there is some, so a broker never buffers on behalf of a slow reader.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 from nestor.protocol import errors
 from nestor.protocol.wire import pack
 
+P = ParamSpec("P")
+R = TypeVar("R")
 
-class Request(NamedTuple):
+
+class Operation(Generic[P, R]):
+    """Something that an instance can be asked, with the parameters `P` and a reply of type `R`."""
+
+    __slots__ = ("name", "read_reply", "signature")
+
+    def __init__(
+        self, name: str, signature: Callable[P, R], read_reply: Callable[[Any], R]
+    ) -> None:
+        self.name = name
+        self.signature = signature
+        self.read_reply = read_reply  # a named tuple arrives as a plain one
+
+    def __call__(self, *_: P.args, **arguments: P.kwargs) -> "Request[R]":
+        return Request(self, arguments)
+
+
+class Request(Generic[R]):
+    """An operation with its arguments."""
+
+    __slots__ = ("arguments", "operation")
+
+    def __init__(self, operation: Operation[..., R], arguments: dict[str, Any]) -> None:
+        self.operation = operation
+        self.arguments = arguments
+
+
+class Envelope(NamedTuple):
+    """A request as it travels."""
+
     version: int
     client: bytes  # the same across reconnections, so that a repeated write applies once
     id: int

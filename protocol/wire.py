@@ -9,7 +9,7 @@ import msgpack
 from nestor.protocol import limits
 from nestor.protocol.errors import RefusedError
 
-VERSION = 1
+VERSION = 2  # of every message: between a client and a broker, and between brokers
 
 _LENGTH = struct.Struct("<I")
 

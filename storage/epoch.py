@@ -1,12 +1,10 @@
 """The first transaction of a leader: a new epoch, and what the last leader left behind."""
 
 import sqlite3
-from pathlib import Path
 from typing import NamedTuple
 
 from nestor.protocol.settings import Settings
 from nestor.protocol.states import FAILED, TIMEOUT
-from nestor.scheduler_plugins.engine.dispatcher import absolute_spec
 from nestor.storage import receipts
 from nestor.storage.database import get_fact, set_fact
 from nestor.storage.jobs import bindings
@@ -56,7 +54,7 @@ def begin_epoch(
         if settings.parent_job is None or epoch == 1:
             for kind in PLUGIN_KINDS:
                 if spec := getattr(settings, kind):
-                    plugins[kind] = absolute_spec(spec, Path.cwd())
+                    plugins[kind] = spec
         # A child that has run to its end is being retried, unless its parent never heard of that.
         has_finished = settings.parent_job is not None and get_fact(database, "finished", False)
         is_retried = has_finished and results != get_fact(database, "results")

@@ -81,3 +81,14 @@ def renew(state_dir: StateDir, number: int) -> bool:
 def give_up(state_dir: StateDir, number: int) -> None:
     if renew(state_dir, number):
         os.truncate(record_path(state_dir, number), 0)
+
+
+def read_owner(state_dir: StateDir) -> Record:
+    try:
+        return read_record(state_dir)
+    except (FileNotFoundError, NotADirectoryError):
+        return Record(0, None, 0)
+    except OSError as error:
+        raise StorageError(
+            f"cannot read {state_dir.path} ({error.strerror}); only its owner can use an instance"
+        ) from None

@@ -4,14 +4,14 @@ import sqlite3
 from collections.abc import Iterable
 from typing import Any
 
-from nestor.protocol.requests import Request
+from nestor.protocol.requests import Envelope
 from nestor.protocol.wire import pack, unpack
 from nestor.storage.jobs.rows import replace
 
 KEEP_SECONDS = 3600.0  # far longer than a client keeps trying
 
 
-def recall(database: sqlite3.Connection, request: Request) -> tuple[Any] | None:
+def recall(database: sqlite3.Connection, request: Envelope) -> tuple[Any] | None:
     """The earlier reply to this request, in a tuple; None if it is new."""
     row = database.execute(
         "SELECT reply FROM receipts WHERE client = ? AND request = ?", (request.client, request.id)
@@ -19,7 +19,7 @@ def recall(database: sqlite3.Connection, request: Request) -> tuple[Any] | None:
     return (unpack(row[0]),) if row else None
 
 
-def remember(database: sqlite3.Connection, request: Request, reply: Any, now: float) -> None:
+def remember(database: sqlite3.Connection, request: Envelope, reply: Any, now: float) -> None:
     database.execute(
         "DELETE FROM receipts WHERE client = ? AND request < ?", (request.client, request.oldest)
     )
@@ -31,7 +31,7 @@ def remember(database: sqlite3.Connection, request: Request, reply: Any, now: fl
 class Receipts:
     """The same for many requests at once, in a few statements."""
 
-    def __init__(self, database: sqlite3.Connection, requests: Iterable[Request]) -> None:
+    def __init__(self, database: sqlite3.Connection, requests: Iterable[Envelope]) -> None:
         self._database = database
         self._new: list[tuple[bytes, int, bytes]] = []
         self._oldest: dict[bytes, int] = {}
@@ -46,11 +46,11 @@ class Receipts:
             for client, request, reply in database.execute(query, start)
         }
 
-    def recall(self, request: Request) -> tuple[Any] | None:
+    def recall(self, request: Envelope) -> tuple[Any] | None:
         reply = self._known.get((request.client, request.id))
         return (unpack(reply),) if reply else None
 
-    def remember(self, request: Request, reply: Any) -> None:
+    def remember(self, request: Envelope, reply: Any) -> None:
         self._known[request.client, request.id] = packed = pack(reply)
         self._new.append((request.client, request.id, packed))
 

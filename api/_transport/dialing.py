@@ -3,23 +3,12 @@
 import os
 import socket
 
-from nestor.protocol.errors import NoInstanceError, StoppedError, StorageError
-from nestor.storage.owner import Record, is_local, read_record
+from nestor.protocol.errors import NoInstanceError, StoppedError
+from nestor.storage.owner import Record, is_local, read_owner
 from nestor.storage.resuming import resume_advice
 from nestor.storage.state_dir import StateDir, parse_uri
 
 ENDED_SUFFIX = ".ended"  # of a file beside the socket, once no leader will answer there
-
-
-def read_owner(state_dir: StateDir) -> Record:
-    try:
-        return read_record(state_dir)
-    except (FileNotFoundError, NotADirectoryError):
-        return Record(0, None, 0)
-    except OSError as error:
-        raise StorageError(
-            f"cannot read {state_dir.path} ({error.strerror}); only its owner can use an instance"
-        ) from None
 
 
 def has_ended(state_dir: StateDir) -> NoInstanceError:
@@ -58,6 +47,10 @@ class Dialer:
         if stream := self.dial():
             stream.close()
         return stream is not None
+
+
+def is_live(state_dir: StateDir) -> bool:
+    return Dialer(state_dir).is_live()
 
 
 def _dial_path(path: str) -> socket.socket | None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
-from nestor.api._transport.dialing import has_ended, read_owner
+from nestor.api._transport.dialing import has_ended
 from nestor.kvs import keyspace
 from nestor.protocol.errors import NoInstanceError, StoppedError
 from nestor.protocol.ids import parse_id
@@ -15,6 +15,7 @@ from nestor.storage.database import get_fact, is_blank, open_for_reading, storag
 from nestor.storage.jobs import glance, queries, runs
 from nestor.storage.jobs.records import Record
 from nestor.storage.output.segments import read_pages
+from nestor.storage.owner import read_owner
 from nestor.storage.resuming import resume_advice
 from nestor.storage.state_dir import StateDir
 

@@ -10,9 +10,10 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from nestor.api._transport.dialing import Dialer, read_owner
+from nestor.api._transport.dialing import is_live
 from nestor.api._transport.waiters import finish
 from nestor.protocol.errors import RefusedError
+from nestor.protocol.operations import SentJob
 from nestor.protocol.requests import Submitted
 from nestor.protocol.spec import Dependency, digest, unpack_spec
 from nestor.protocol.spec_rules import check_spec
@@ -20,9 +21,10 @@ from nestor.storage import owner
 from nestor.storage.database import open_for_writing
 from nestor.storage.jobs import job_control
 from nestor.storage.jobs.loading import cut_off_running
-from nestor.storage.jobs.new_jobs import SentJob, checked_spec, keep_scripts, read_jobs
+from nestor.storage.jobs.new_jobs import checked_spec, keep_scripts, read_jobs
 from nestor.storage.jobs.retry import retry
 from nestor.storage.jobs.submit import store
+from nestor.storage.owner import read_owner
 from nestor.storage.state_dir import StateDir, make_runtime_dir
 
 _CLAIM_SECONDS = 60.0
@@ -79,7 +81,7 @@ def _purge(state_dir: StateDir, **request: Any) -> tuple[list[str], int]:
         _owning(state_dir, keeps_age=True) as renew,
         closing(open_for_writing(state_dir.database)) as database,
     ):
-        purge = Purge(state_dir, DirectAccess(database, renew), time.time(), live=False)
+        purge = Purge(state_dir, DirectAccess(database, renew), time.time(), is_live, live=False)
         return finish(purge.run(**request))
 
 
@@ -131,4 +133,4 @@ def _is_vacant(state_dir: StateDir, record: owner.Record) -> bool:
     holder = record.owner
     if holder and owner.is_local(holder) and not os.path.exists(holder.socket_path):
         time.sleep(holder.expiry_seconds)  # it may be alive in a container with its own /tmp
-    return not Dialer(state_dir).is_live() and read_owner(state_dir) == record
+    return not is_live(state_dir) and read_owner(state_dir) == record

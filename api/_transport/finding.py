@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from nestor.api._transport.dialing import Dialer, read_owner
+from nestor.api._transport.dialing import Dialer
 from nestor.protocol.errors import NoInstanceError, RefusedError
-from nestor.storage.owner import is_local
+from nestor.storage.owner import is_local, read_owner
 from nestor.storage.state_dir import DEFAULT_PARENT, StateDir, parse_uri
 
 Uri = str | os.PathLike[str]

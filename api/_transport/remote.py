@@ -11,10 +11,9 @@ from contextlib import suppress
 
 import zmq
 
-from nestor.api._transport.dialing import read_owner
 from nestor.protocol.errors import NoInstanceError
 from nestor.protocol.wire import FrameReader, frame
-from nestor.storage.owner import Record
+from nestor.storage.owner import Record, read_owner
 from nestor.storage.state_dir import Endpoint, StateDir
 
 PING_SECONDS = 1.0

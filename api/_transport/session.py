@@ -8,13 +8,14 @@ from functools import partial
 from typing import Any
 
 from nestor.api._transport.connection import Connection
-from nestor.api._transport.dialing import Dialer, has_ended, read_owner
+from nestor.api._transport.dialing import Dialer, has_ended
 from nestor.api._transport.finding import is_command_of
 from nestor.api._transport.waiters import Waiter
 from nestor.protocol.errors import NoInstanceError, RefusedError, StoppedError
 from nestor.protocol.ids import parse_id, split_path
 from nestor.protocol.requests import Reply
 from nestor.protocol.states import ACTIVE, PURGED
+from nestor.storage.owner import read_owner
 from nestor.storage.state_dir import StateDir, parse_uri
 
 _POLL_SECONDS = 0.01

@@ -29,20 +29,19 @@ from nestor.broker.leader.service import Service
 from nestor.broker.leader.supervisor_link import SupervisorLink
 from nestor.broker.node.agent import Node
 from nestor.broker.ownership import Tenure
-from nestor.broker.processes import become_subreaper, kill_marked
+from nestor.broker.processes import become_subreaper, command_lineage, kill_marked
 from nestor.broker.sites import bootstrap
 from nestor.broker.socket_server import serve
-from nestor.broker.supervisor import command
 from nestor.protocol import leader_channel
 from nestor.protocol.errors import NestorError, RefusedError
 from nestor.protocol.leader_channel import Message
 from nestor.protocol.settings import Settings, unpack_settings
 from nestor.resources.assembly import assemble
 from nestor.resources.graph import NODE, ResourceGraph, Vertex
-from nestor.scheduler_plugins.engine.dispatcher import Dispatcher
+from nestor.scheduler_plugins.engine.dispatcher import Dispatcher, absolute_spec
 from nestor.storage import full_disk, receipts
 from nestor.storage.database import open_for_writing, storage_error
-from nestor.storage.epoch import Inheritance, begin_epoch
+from nestor.storage.epoch import PLUGIN_KINDS, Inheritance, begin_epoch
 from nestor.storage.owner import give_up
 from nestor.storage.state_dir import StateDir
 
@@ -62,7 +61,7 @@ async def lead(listener: socket.socket) -> None:
     else:
         begin = supervisor.begin
         settings = unpack_settings(begin.settings)
-        kill_marked(command.lineage(settings))
+        kill_marked(command_lineage(settings.generation))
         shutil.rmtree(Path(begin.socket_path).parent, ignore_errors=True)
         give_up(StateDir(settings.state_dir), begin.owner_number)
 
@@ -175,6 +174,12 @@ def _resources(
 def _open_state(
     settings: Settings, graph: ResourceGraph, now: float, results: int
 ) -> tuple[sqlite3.Connection, Inheritance, Dispatcher]:
+    chosen: dict[str, Any] = {
+        kind: absolute_spec(spec, Path.cwd())
+        for kind in PLUGIN_KINDS
+        if (spec := getattr(settings, kind))
+    }
+    settings = settings._replace(**chosen)
     path = StateDir(settings.state_dir).database
     database = open_for_writing(path)
     dispatcher = Dispatcher(graph)

@@ -10,12 +10,11 @@ from typing import Any
 from nestor.api._transport.session import Session
 from nestor.api._transport.waiters import LoopWaiter
 from nestor.broker.core.child import own_grant
-from nestor.broker.core.parent.grant import Tenant
+from nestor.broker.core.parent.grant import Plea, Tenant, Withdraw
 from nestor.broker.leader.loop import Leader
 from nestor.protocol.errors import NestorError
-from nestor.protocol.holdings import GiveBack, Grow, Holdings, Plea, Withdraw
+from nestor.protocol.holdings import GiveBack, Grow, Holdings
 from nestor.protocol.settings import Settings
-from nestor.protocol.states import CANCELLED
 from nestor.resources.graph import ResourceGraph
 from nestor.storage.state_dir import parse_uri
 
@@ -57,7 +56,7 @@ class ParentLink:
     async def was_cancelled(self) -> bool:
         with contextlib.suppress(NestorError, TimeoutError):
             async with asyncio.timeout(PATIENCE_SECONDS):
-                return Holdings._make(await self.call("holdings")).verdict == CANCELLED
+                return Holdings._make(await self.call("holdings")).is_cancelled
         return False
 
     async def report_out_of_time(self) -> None:

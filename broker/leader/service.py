@@ -15,7 +15,7 @@ from nestor.broker.leader.loop import Leader
 from nestor.broker.socket_server import Connection
 from nestor.protocol import limits
 from nestor.protocol.errors import NestorError, RefusedError, StoppedError
-from nestor.protocol.requests import Request, pack_error, pack_result
+from nestor.protocol.requests import Envelope, pack_error, pack_result
 from nestor.protocol.wire import VERSION, unpack
 
 BACKLOG_BYTES = 8 * 2**20  # of a client's requests in progress; beyond it we stop reading
@@ -121,9 +121,9 @@ class Service:
             (peer.release if was_full else peer.hold)()
 
 
-def _decode(payload: bytes) -> Request:
+def _decode(payload: bytes) -> Envelope:
     try:
-        request = Request._make(unpack(payload))
+        request = Envelope._make(unpack(payload))
     except (ValueError, TypeError):
         raise RefusedError("the message is not a Nestor request") from None
     if tuple(map(type, request)) != _FIELD_TYPES or max(request.id, request.oldest) >= 2**63:

@@ -13,7 +13,13 @@ from typing import BinaryIO
 from nestor.api._transport.dialing import ENDED_SUFFIX
 from nestor.broker.node.captured_scripts import CapturedScripts
 from nestor.broker.node.start_failures import CANNOT_RUN, NOT_FOUND, explain
-from nestor.broker.processes import LINEAGE, ProcessTree, die_with_parent, send_signal
+from nestor.broker.processes import (
+    LINEAGE,
+    ProcessTree,
+    command_lineage,
+    die_with_parent,
+    send_signal,
+)
 from nestor.protocol.settings import Settings
 
 # What killed COMMAND may be about to reach us too, and then it was cut off rather than failed.
@@ -28,7 +34,7 @@ class Command:
         self._environment = {**os.environ, "NESTOR_URI": uri, "NESTOR_COMMAND": "1"}
         for name in _TASK_VARIABLES:
             self._environment.pop(name, None)
-        self._environment[LINEAGE.decode()] = lineage(settings).decode()
+        self._environment[LINEAGE.decode()] = command_lineage(settings.generation).decode()
         self._process: subprocess.Popen[bytes] | None = None
         self._script = settings.script
         self._scripts = CapturedScripts(os.fsencode(settings.state_dir))
@@ -108,8 +114,3 @@ def turn_away_clients(listener: socket.socket) -> None:
         listener.setblocking(False)
         for _ in range(socket.SOMAXCONN):
             listener.accept()[0].close()
-
-
-def lineage(settings: Settings) -> bytes:
-    """Marks COMMAND's processes, so that the leader can end them if the supervisor is killed."""
-    return os.environb.get(LINEAGE, b"") + b"/command.%s/" % settings.generation.encode()

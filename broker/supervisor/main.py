@@ -24,6 +24,7 @@ from nestor.broker.supervisor.command import Command, turn_away_clients
 from nestor.broker.supervisor.leader_process import LeaderProcess
 from nestor.broker.supervisor.log_pipes import Drain, drain_into, keep_pruned
 from nestor.broker.supervisor.state_setup import prepare_state_dir, settle_settings
+from nestor.broker.supervisor.step import step_role
 from nestor.protocol import leader_channel, limits
 from nestor.protocol.errors import NestorError
 from nestor.protocol.leader_channel import Message
@@ -47,7 +48,7 @@ def supervise(
     is_detached: bool = False,
 ) -> int:
     """Run an instance to its end, or until `tether` closes, and return its exit status."""
-    settings, served_as_follower = bootstrap.step_role(settings)
+    settings, served_as_follower = step_role(settings)
     if served_as_follower is not None:
         return served_as_follower
     state_dir = StateDir(settings.state_dir)

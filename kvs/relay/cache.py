@@ -11,10 +11,10 @@ from collections.abc import Callable, Coroutine, Sequence
 from itertools import islice
 from typing import Any
 
-from nestor.kvs.mirror import Update
 from nestor.kvs.reader import Reader
 from nestor.kvs.relay.upstream import REPEAT_SECONDS, Upstream
 from nestor.protocol.errors import NestorError
+from nestor.protocol.store import Update
 
 Spawn = Callable[[Coroutine[Any, Any, None]], object]
 

@@ -8,14 +8,13 @@ one. So a client reads its own writes, and a job those of every job that ended b
 import asyncio
 import math
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any
+from typing import Any, Generic, Protocol, TypeVar
 
-from nestor.broker.socket_server import Connection
 from nestor.kvs.relay.cache import Cache
 from nestor.kvs.relay.fences import Fences
 from nestor.kvs.relay.upstream import Upstream
 from nestor.protocol.errors import NestorError
-from nestor.protocol.requests import Request, pack_error, pack_result
+from nestor.protocol.requests import Envelope, pack_error, pack_result
 from nestor.protocol.wire import VERSION, unpack
 
 Send = Callable[[bytes], None]
@@ -34,7 +33,14 @@ _ASKED_OPERATIONS: dict[str, dict[str, type]] = {
 }
 
 
-class StoreRelay:
+class _Client(Protocol):
+    def send(self, payload: bytes) -> None: ...
+
+
+Connection = TypeVar("Connection", bound=_Client)
+
+
+class StoreRelay(Generic[Connection]):
     def __init__(
         self, pass_on: Callable[[Connection, bytes], None], closed: Callable[[Connection], None]
     ) -> None:
@@ -120,19 +126,19 @@ class StoreRelay:
             task.result()  # a bug reaches the loop's handler, which ends the broker
 
 
-async def _answer(send: Send, request: Request, serve: Serve) -> None:
+async def _answer(send: Send, request: Envelope, serve: Serve) -> None:
     try:
         send(pack_result(request.id, await serve(**request.arguments)))
     except NestorError as error:
         send(pack_error(request.id, error))
 
 
-def _read(payload: bytes, operations: dict[str, dict[str, type]]) -> Request | None:
+def _read(payload: bytes, operations: dict[str, dict[str, type]]) -> Envelope | None:
     """None if it is for the leader to answer, or to refuse."""
     if b"kvs_" not in payload[:_HEADER_BYTES]:
         return None
     try:
-        request = Request._make(unpack(payload))
+        request = Envelope._make(unpack(payload))
         types = {name: type(value) for name, value in request.arguments.items()}
         is_local = request.version == VERSION and types == operations.get(request.operation)
     except (ValueError, TypeError, AttributeError):

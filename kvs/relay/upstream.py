@@ -7,7 +7,7 @@ from collections.abc import Callable
 from itertools import count
 from typing import Any
 
-from nestor.protocol.requests import Reply, Request
+from nestor.protocol.requests import Envelope, Reply
 from nestor.protocol.wire import VERSION, pack, unpack
 
 REPEAT_SECONDS = 10.0  # between followers nothing tells of a lost packet
@@ -24,7 +24,7 @@ class Upstream:
 
     async def ask(self, operation: str, /, **arguments: Any) -> Any:
         number = next(self._ids)
-        payload = pack(Request(VERSION, self._token, number, 0, operation, arguments))
+        payload = pack(Envelope(VERSION, self._token, number, 0, operation, arguments))
         reply: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
         self._unanswered[number] = (payload, reply)
         try:

@@ -9,10 +9,9 @@ from nestor.protocol import limits
 from nestor.protocol.arrays import Indexes
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.invocation import obstacle_to_fan_out
+from nestor.protocol.operations import SentJob
 from nestor.protocol.spec import Dependency, JobSpec, digest, identity, pack_spec
 from nestor.storage.state_dir import write_private
-
-SentJob = tuple[int, list[bytes], str | None, str | None]  # its spec's number, argv, name and key
 
 
 class CheckedSpec(NamedTuple):

@@ -15,12 +15,12 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
 
-from nestor.api._transport.dialing import Dialer, read_owner
 from nestor.protocol.errors import RefusedError, StorageError
 from nestor.protocol.ids import parse_id
 from nestor.protocol.states import ACTIVE
 from nestor.storage.database import get_fact
 from nestor.storage.output.holes import erase_chains
+from nestor.storage.owner import read_owner
 from nestor.storage.purge import steps
 from nestor.storage.purge.steps import AttemptKey, Criteria, Part
 from nestor.storage.state_dir import StateDir
@@ -66,7 +66,16 @@ class DirectAccess(NamedTuple):
 
 
 class Purge:
-    def __init__(self, state_dir: StateDir, access: Access, now: float, *, live: bool) -> None:
+    def __init__(
+        self,
+        state_dir: StateDir,
+        access: Access,
+        now: float,
+        is_live: Callable[[StateDir], bool],
+        *,
+        live: bool,
+    ) -> None:
+        self._is_live = is_live
         self._state_dir = state_dir
         self._access = access
         self._now = now
@@ -212,7 +221,7 @@ class Purge:
             await access.offload(partial(self._remove_child, self._state_dir.child(job)))
 
     def _remove_child(self, child: StateDir) -> None:
-        if not Dialer(child).is_live():  # as it is if somebody has resumed it on its own
+        if not self._is_live(child):  # as it is if somebody has resumed it on its own
             self._remove(child.path.rename(child.path.with_name(_DOOMED + child.path.name)))
 
     async def _remove_blobs(self) -> None:

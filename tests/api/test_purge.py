@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from nestor.api import RefusedError, connect, start
+from nestor.api._transport.dialing import is_live
 from nestor.api._transport.waiters import finish
 from nestor.protocol.states import WORST_FIRST
 from nestor.storage.database import open_for_writing
@@ -177,7 +178,9 @@ def purge_for(state, jobs, count):
 
     with closing(open_for_writing(state / "state.db")) as database:
         database.execute("PRAGMA synchronous = OFF")
-        purge = Purge(StateDir(state), DirectAccess(database, renew), time.time(), live=False)
+        purge = Purge(
+            StateDir(state), DirectAccess(database, renew), time.time(), is_live, live=False
+        )
         try:
             finish(purge.run(jobs, WORST_FIRST, None, None))
         except PowerCutError:

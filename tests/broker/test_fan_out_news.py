@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from nestor.broker.core.fan_out.loans import Family, Worker
 from nestor.broker.core.fan_out.requests import fan_out_news
 from nestor.broker.leader.handlers.call import Call
-from nestor.protocol.requests import Request
+from nestor.protocol.requests import Envelope
 
 ATTEMPT, REVOKED = 7, [(1, ((0, 9, 1),))]
 
@@ -24,7 +24,7 @@ def test_a_repeated_request_gets_the_same_news_and_the_next_one_waits():
     leader = SimpleNamespace(state=state, until=until)
 
     def ask(number):
-        call = Call(leader, Request(0, b"worker", number, number, "fan_out_news", {}))
+        call = Call(leader, Envelope(0, b"worker", number, number, "fan_out_news", {}))
         try:
             return asyncio.run(fan_out_news(call, ATTEMPT))
         except asyncio.InvalidStateError:

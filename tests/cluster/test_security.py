@@ -12,7 +12,7 @@ import psutil
 import pytest
 import zmq
 
-from nestor.protocol.requests import Reply, Request
+from nestor.protocol.requests import Envelope, Reply
 from nestor.protocol.wire import VERSION, pack, unpack
 from nestor.storage.owner import read_record
 from nestor.storage.state_dir import parse_uri
@@ -20,7 +20,7 @@ from support.cluster import unavailable
 from support.leaks import marked_processes
 from support.nodes import Witness, follower
 
-INFO = [b"C", pack(Request(VERSION, b"stranger", 1, 1, "info", {}))]
+INFO = [b"C", pack(Envelope(VERSION, b"stranger", 1, 1, "info", {}))]
 HANDSHAKE_ENDS = (
     zmq.EVENT_HANDSHAKE_SUCCEEDED
     | zmq.EVENT_HANDSHAKE_FAILED_AUTH

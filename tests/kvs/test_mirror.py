@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from nestor.kvs import mirror
 from nestor.kvs.keys import ABSENT
-from nestor.kvs.mirror import Mirror, Update, summarise
+from nestor.kvs.mirror import Mirror, summarise
+from nestor.protocol.store import Update
 
 KEYS = "abcd"
 WRITES = st.dictionaries(

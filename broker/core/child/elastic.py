@@ -57,7 +57,7 @@ def _grow_while_busy(state: State, tenant: Tenant, limits: Elasticity) -> None:
 
 def _answer_recall(state: State, tenant: Tenant, limits: Elasticity) -> None:
     """Jobs that are in the way get one grace period to end, and are then requeued."""
-    if limits.recalled_to is None or limits.units <= limits.recalled_to:
+    if limits.reclaimed_to is None or limits.units <= limits.reclaimed_to:
         tenant.recall_due_at = None
         return
     if tenant.recall_due_at is None:
@@ -69,7 +69,7 @@ def _answer_recall(state: State, tenant: Tenant, limits: Elasticity) -> None:
             tenant.shrinks[0].force = True
             state.at(state.now, lambda: None)
     elif is_due or consent.has_joined(state):  # a node that has just come is the cheapest to lose
-        shape = _units(limits, limits.units - limits.recalled_to)
+        shape = _units(limits, limits.units - limits.reclaimed_to)
         if state.dispatcher.choose_surplus(shape, tenant.own_node):
             consent.give_back(state, Shrink(_token(state, tenant), shape, force=is_due))
 
@@ -106,7 +106,7 @@ def _units(limits: Elasticity, count: int) -> Shape:
 
 
 def _token(state: State, tenant: Tenant) -> bytes:
-    return b"%d.%d" % (tenant.holdings.term, state.new_id())
+    return b"%d.%d" % (tenant.holdings.leaders, state.new_id())
 
 
 def fits_at_maximum(state: State, shape: Shape) -> bool:

@@ -13,8 +13,8 @@ from nestor.broker.core.model.job import Verdict
 from nestor.broker.core.model.state import State
 from nestor.broker.core.nodes import members, recovery
 from nestor.broker.core.parent import grants
-from nestor.broker.core.parent.grant import Shrink, Tenant, Wish
-from nestor.protocol.holdings import NOTHING, GiveBack, Grow, Holdings, Plea, Withdraw
+from nestor.broker.core.parent.grant import Plea, Shrink, Tenant, Wish, Withdraw
+from nestor.protocol.holdings import NOTHING, GiveBack, Grow, Holdings
 from nestor.protocol.states import INTERRUPTED
 from nestor.resources.allocation import Account, Allocation, Part
 from nestor.resources.bitsets import bitset
@@ -216,7 +216,7 @@ def _drain(state: State, shrink: Shrink) -> None:
     if runs or any(member.present and member.strays for member in state.members.values()):
         return
     shrink.drained = True
-    plea = GiveBack(shrink.token, shrink.surplus.pack(), shrink.seconds, tenant.holdings.term)
+    plea = GiveBack(shrink.token, shrink.surplus.pack(), shrink.seconds, tenant.holdings.leaders)
     # The results of a node that is about to go must not exist on that node alone.
     state.record("shrinking", grants.describe(shrink.surplus, shrink.seconds))
     state.changes.once_synced.append(partial(tenant.outbox.append, plea))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nestor.protocol.holdings import Elasticity, Grow, Holdings, Plea
+from nestor.protocol.holdings import Elasticity, GiveBack, Grow, Holdings
 from nestor.protocol.shape import Shape
 from nestor.resources.allocation import Allocation
 from nestor.resources.graph import ResourceGraph
@@ -11,6 +11,13 @@ from nestor.scheduler_plugins.engine.dispatcher import Demand, Waiting
 
 if TYPE_CHECKING:
     from nestor.broker.core.model.job import Attempt
+
+
+class Withdraw(NamedTuple):
+    token: bytes
+
+
+Plea = Grow | Withdraw | GiveBack
 
 
 class LastRecall(NamedTuple):
@@ -35,7 +42,7 @@ class Tenancy:
     dismissed: set[str] = field(default_factory=set)  # nodes given back, whose parts are ending
     unlaunched: dict[str, int] = field(default_factory=dict)  # the version that each node awaits
     last_loss: int = 0  # the version that told of a lost node
-    recalled_to: int | None = None
+    reclaimed_to: int | None = None
     answer_by: float = 0.0
     last_recall: LastRecall | None = None
     out_of_time: bool = False  # a child has said that its work does not fit before its end
@@ -135,6 +142,6 @@ class Tenant:
     def may_grow(self) -> bool:
         """Whether it is elastic, and has reason to hope for more."""
         limits = self.elasticity
-        if not limits or limits.recalled_to is not None or self.was_denied:
+        if not limits or limits.reclaimed_to is not None or self.was_denied:
             return False
         return limits.units < limits.maximum

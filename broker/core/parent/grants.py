@@ -62,7 +62,7 @@ def holdings(state: State, attempt: Attempt) -> Holdings:
         graph.grant(kept(attempt) - tenancy.leaving).pack(),
         end_time,
         horizon,
-        attempt.verdict.state if attempt.verdict else None,
+        bool(attempt.verdict and attempt.verdict.state == "cancelled"),
         elasticity(attempt),
         tenancy.term,
         tenancy.applied,
@@ -92,7 +92,7 @@ def elasticity(attempt: Attempt, extra: Allocation | None = None) -> Elasticity 
     cores = int(held.totals().get(CORE, 0))
     units = len(held.nodes) if unit.exclusive else cores // (unit.tasks * unit.cores_per_task)
     minimum = shape.nodes or shape.tasks
-    return Elasticity(unit, units, minimum, spec.child.maximum, tenancy.recalled_to)
+    return Elasticity(unit, units, minimum, spec.child.maximum, tenancy.reclaimed_to)
 
 
 def revise(state: State, attempt: Attempt, start_on: tuple[str, ...] = ()) -> None:
@@ -101,8 +101,8 @@ def revise(state: State, attempt: Attempt, start_on: tuple[str, ...] = ()) -> No
     assert tenancy and run
     tenancy.version += 1
     tenancy.unlaunched |= dict.fromkeys(start_on, tenancy.version)
-    if tenancy.recalled_to and (now := elasticity(attempt)) and now.units <= tenancy.recalled_to:
-        tenancy.recalled_to = None
+    if tenancy.reclaimed_to and (now := elasticity(attempt)) and now.units <= tenancy.reclaimed_to:
+        tenancy.reclaimed_to = None
     record = GrantRecord(
         attempt.id,
         tenancy.version,
@@ -186,7 +186,7 @@ def take_back(state: State, attempt: Attempt, plea: GiveBack) -> str | None:
     assert run
     if plea.token in tenancy.applied:
         return None
-    if plea.term != tenancy.term:
+    if plea.leaders != tenancy.term:
         return "the child's leader was restarted meanwhile; try again"
     before = kept(attempt)
     after = before - Allocation.unpack(plea.allocation)

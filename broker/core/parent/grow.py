@@ -73,7 +73,7 @@ def _objection(attempt: Attempt, extra: Allocation) -> str | None:
     assert tenancy
     if attempt.run is None or attempt.doomed:
         return "the job is ending"
-    if tenancy.recalled_to is not None:
+    if tenancy.reclaimed_to is not None:
         return "the parent is recalling resources for its own queue"
     touched = {*extra.nodes, *(account.vertex for account in extra.charges)}
     if touched & {*tenancy.dismissed, *tenancy.leaving.nodes}:

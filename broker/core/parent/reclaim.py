@@ -32,7 +32,7 @@ def recall_for_queue(state: State) -> None:
     for attempt in state.elastic:
         limits = grants.elasticity(attempt)
         assert limits
-        if limits.recalled_to is not None or not grants.has_taken_back(attempt):
+        if limits.reclaimed_to is not None or not grants.has_taken_back(attempt):
             return
         if limits.units > limits.minimum and not attempt.doomed:
             lenders[attempt] = limits
@@ -64,7 +64,7 @@ def _may_recall(state: State, attempt: Attempt, units: int, job: Waiting) -> boo
 def _recall(state: State, attempt: Attempt, units: int, job: Waiting) -> None:
     tenancy = attempt.tenancy
     assert tenancy
-    tenancy.recalled_to, tenancy.answer_by = units, state.now + answer_seconds(state)
+    tenancy.reclaimed_to, tenancy.answer_by = units, state.now + answer_seconds(state)
     state.at(tenancy.answer_by, partial(_expire, state, attempt))
     state.record("recalled", f"to a size of {units}, for job {job.id}", attempt.job.id)
     grants.deny_all(state, attempt, f"the parent needs its resources for job {job.id}")
@@ -115,6 +115,6 @@ def _is_only_lent(state: State, node: str, lenders: dict[Attempt, Elasticity]) -
 def _expire(state: State, attempt: Attempt) -> None:
     tenancy = attempt.tenancy
     assert tenancy
-    if attempt.run and tenancy.recalled_to is not None and state.now >= tenancy.answer_by:
+    if attempt.run and tenancy.reclaimed_to is not None and state.now >= tenancy.answer_by:
         reason = "it did not answer a recall in time"
         end_attempt(state, attempt, Verdict(INTERRUPTED, reason, overrides=True, is_loss=True))

@@ -97,11 +97,11 @@ async def withdraw(call: Call, attempt: int, token: bytes) -> Answer:
 
 
 async def take_back(
-    call: Call, attempt: int, token: bytes, allocation: Any, seconds: float, term: int
+    call: Call, attempt: int, token: bytes, allocation: Any, seconds: float, leaders: int
 ) -> Answer:
     leader = call.leader
     running = _find(leader.state, attempt)
-    refusal = grants.take_back(leader.state, running, GiveBack(token, allocation, seconds, term))
+    refusal = grants.take_back(leader.state, running, GiveBack(token, allocation, seconds, leaders))
     leader.wake()
     await leader.until(lambda: grants.has_taken_back(running))
     return refusal, await settled_holdings(leader, attempt)

@@ -13,13 +13,14 @@ from nestor.broker.leader.loop import Leader
 from nestor.protocol import limits
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.formats.input_files import naming
+from nestor.protocol.operations import SentJob
 from nestor.protocol.requests import Submitted
 from nestor.protocol.spec import Dependency, JobSpec, digest
 from nestor.scheduler_plugins.registry import load
 from nestor.storage.epoch import PLUGIN_KINDS
 from nestor.storage.jobs import bindings
 from nestor.storage.jobs.corrections import StillActiveError
-from nestor.storage.jobs.new_jobs import NewJob, SentJob, keep_scripts, read_jobs
+from nestor.storage.jobs.new_jobs import NewJob, keep_scripts, read_jobs
 from nestor.storage.jobs.submit import Accepted, store
 
 Save = Callable[[sqlite3.Connection, Container[int]], tuple[list[Submitted], Accepted]]

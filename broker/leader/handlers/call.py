@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar, get_type_hints
 
 from nestor.broker.leader.loop import Leader
 from nestor.protocol.errors import RefusedError, StoppedError
-from nestor.protocol.requests import Request
+from nestor.protocol.requests import Envelope
 from nestor.storage import receipts
 
 T = TypeVar("T")
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 class Call(NamedTuple):
     leader: Leader
-    request: Request
+    request: Envelope
 
     async def write_once(
         self, action: Callable[[sqlite3.Connection], tuple[Any, T]], then: Callable[[T], None]

@@ -10,23 +10,15 @@ from typing import Any
 from nestor.broker.leader.handlers.call import Call, check
 from nestor.broker.leader.loop import Leader
 from nestor.kvs import keyspace
-from nestor.kvs.keys import (
-    Arrival,
-    Step,
-    Stored,
-    check_count,
-    check_directory,
-    check_key,
-    check_value,
-)
-from nestor.kvs.mirror import Update
-from nestor.kvs.store import Admission, Store
+from nestor.kvs.keys import Arrival, check_count, check_directory, check_key, check_value
+from nestor.kvs.store import Store
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.requests import Request
+from nestor.protocol.requests import Envelope
+from nestor.protocol.store import Admission, Step, Stored, Update
 from nestor.protocol.wire import unpack
 
 
-def get_at_once(leader: Leader, request: Request) -> Stored | None:
+def get_at_once(leader: Leader, request: Envelope) -> Stored | None:
     """A `kvs_get` that memory can answer, without the task that would triple its cost."""
     key = request.arguments.get("key")
     if type(key) is not str or not (stored := leader.store.mirror.get(key)):

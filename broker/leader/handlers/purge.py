@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
+from nestor.api._transport.dialing import is_live
 from nestor.broker.leader.handlers.call import Call
 from nestor.broker.leader.loop import Leader
 from nestor.protocol.errors import StoppedError, StorageError
@@ -48,5 +49,5 @@ async def purge(
     async with _one_at_a_time:
         with suppress(StorageError):  # a full disk is a good reason to purge
             await leader.commit()  # what has ended by now is on record
-        purging = Purge(leader.state_dir, _LiveAccess(leader), leader.now(), live=True)
+        purging = Purge(leader.state_dir, _LiveAccess(leader), leader.now(), is_live, live=True)
         return await purging.run(jobs, states, name, older_than)

@@ -6,7 +6,7 @@ from nestor.broker.core.child.own_grant import everything
 from nestor.broker.core.parent import requests
 from nestor.broker.leader.handlers.call import Call
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.requests import Request
+from nestor.protocol.requests import Envelope
 from nestor.resources.graph import ResourceGraph
 from support.tree_simulation.world import Wire
 
@@ -47,7 +47,7 @@ class Client:
     def _send(self, number):
         handler, _, arguments = self.outstanding[number]
         leader, down = self._leader, self._down
-        call = Call(leader, Request(0, self._token, number, 0, handler.__name__, {}))
+        call = Call(leader, Envelope(0, self._token, number, 0, handler.__name__, {}))
 
         def reply(result):
             down.send(lambda: leader.is_alive and self._receive(number, result))

@@ -13,9 +13,9 @@ from nestor.broker.core.jobs import admission, commits, control, reports
 from nestor.broker.core.model.state import State
 from nestor.broker.core.nodes import members, recovery
 from nestor.broker.core.parent import requests
-from nestor.broker.core.parent.grant import Tenant
+from nestor.broker.core.parent.grant import Tenant, Withdraw
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.holdings import GiveBack, Grow, Withdraw
+from nestor.protocol.holdings import GiveBack, Grow
 from nestor.protocol.orders import Census
 from nestor.protocol.states import FAILED, WORK_LEFT
 from nestor.resources.graph import NODE, ResourceGraph, Vertex

@@ -140,7 +140,7 @@ def check_settled(world, users):
         state, attempt = instance.leader.state, _attempt(instance)
         own_view, above = state.tenant, instance.parent.leader.state
         assert own_view.holdings == grants.holdings(above, attempt), instance.path
-        assert grants.has_taken_back(attempt) and attempt.tenancy.recalled_to is None
+        assert grants.has_taken_back(attempt) and attempt.tenancy.reclaimed_to is None
         assert state.dispatcher.horizon <= above.dispatcher.horizon
         assert all(wish.grow.automatic for wish in own_view.wishes.values())
         assert not own_view.shrinks or state.draining, "a shrink waits for nothing"
