@@ -69,7 +69,7 @@ class Session:
             except NoInstanceError:
                 if not await self.await_end(_LAST_RITES_SECONDS):
                     raise
-        from nestor.api._transport.ended import answer  # SQLite is slow to import
+        from nestor.storage.ended.readers import answer  # SQLite is slow to import
 
         return await self.waiter.offload(partial(answer, self.state_dir, operation, arguments))
 

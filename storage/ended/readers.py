@@ -26,7 +26,7 @@ _CHANGES = ("submit", "cancel", "hold", "release", "update", "retry", "purge")
 def answer(state_dir: StateDir, operation: str, arguments: dict[str, Any]) -> Any:
     try:
         if operation in _CHANGES:
-            from nestor.api._transport.ended_changes import CHANGES
+            from nestor.storage.ended.changes import CHANGES
 
             with _reading(state_dir):
                 pass  # or one that never ran would be given a database
