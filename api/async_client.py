@@ -4,7 +4,7 @@ import warnings
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, Unpack
 
 from nestor.api import elastic
 from nestor.api._requests import following, listing
@@ -25,8 +25,10 @@ from nestor.api.options import (
     id_of,
 )
 from nestor.api.records import Event, JobStatus, Output, Purged, Stream
+from nestor.protocol import operations
 from nestor.protocol.errors import NoInstanceError, RefusedError
 from nestor.protocol.formats.hostlist import expand as expand_hostlist
+from nestor.protocol.requests import Request
 from nestor.protocol.spec import ChildSpec
 from nestor.protocol.states import FAILED, STATES, TIMEOUT, WORST_FIRST
 from nestor.storage.state_dir import StateDir
@@ -35,6 +37,12 @@ if TYPE_CHECKING:
     from nestor.api._requests.glance import Glance
     from nestor.api._requests.starting import Supervisor
     from nestor.api.workflow import Workflow
+
+    class _Control(Protocol):
+        def __call__(
+            self, *, jobs: operations.Ids, state: str | None, name: str | None
+        ) -> Request[list[str]]: ...
+
 
 States = str | Sequence[str] | None
 
@@ -178,7 +186,7 @@ class AsyncClient:
     async def wait_all(self, timeout: float | None = None) -> bool:
         """Wait for every job but the one that this process runs in. False if time ran out."""
         own = enclosing_job(self._session.state_dir)
-        return bool(await self._session.ask("wait", jobs=None, ignoring=own, timeout=timeout))
+        return await self._session.ask(operations.wait(jobs=None, ignoring=own, timeout=timeout))
 
     def as_completed(
         self, jobs: Iterable[JobRef], timeout: float | None = None
@@ -215,17 +223,17 @@ class AsyncClient:
     async def cancel(
         self, *jobs: JobRef, all: bool = False, state: States = None, name: str | None = None
     ) -> list[str]:
-        return await self._control("cancel", jobs, all, state, name)
+        return await self._control(operations.cancel, jobs, all, state, name)
 
     async def hold(
         self, *jobs: JobRef, all: bool = False, state: States = None, name: str | None = None
     ) -> list[str]:
-        return await self._control("hold", jobs, all, state, name)
+        return await self._control(operations.hold, jobs, all, state, name)
 
     async def release(
         self, *jobs: JobRef, all: bool = False, state: States = None, name: str | None = None
     ) -> list[str]:
-        return await self._control("release", jobs, all, state, name)
+        return await self._control(operations.release, jobs, all, state, name)
 
     async def signal(
         self,
@@ -235,7 +243,8 @@ class AsyncClient:
         state: States = None,
         name: str | None = None,
     ) -> list[str]:
-        return await self._control("signal", jobs, all, state, name, number=to_signal(signal))
+        send = partial(operations.signal, number=to_signal(signal))
+        return await self._control(send, jobs, all, state, name)
 
     async def update(
         self,
@@ -248,7 +257,9 @@ class AsyncClient:
         """Change active jobs. Of an attempt that is running, only the time limit changes."""
         if not (fields := read_changes(changes)):
             raise RefusedError("there is nothing to update; give a new limit, priority or size")
-        return await self._control("update", jobs, all, state, name, changes=fields)
+        return await self._control(
+            partial(operations.update, changes=fields), jobs, all, state, name
+        )
 
     async def retry(
         self,
@@ -262,7 +273,9 @@ class AsyncClient:
         states, fields = listing.read_states(state) or [FAILED, TIMEOUT], read_changes(changes)
         retried = []
         for session, prefix, ids in await self._targets(jobs, bool(all or state or name)):
-            found = await session.ask("retry", jobs=ids, states=states, name=name, changes=fields)
+            found = await session.ask(
+                operations.retry(jobs=ids, states=states, name=name, changes=fields)
+            )
             retried += [f"{prefix}{job}" for job in found]
         return retried
 
@@ -283,7 +296,7 @@ class AsyncClient:
         # The deepest first, as a child's directory goes with it.
         for session, prefix, ids in sorted(targets, key=lambda target: -target[1].count("/")):
             found, size = await session.ask(
-                "purge", jobs=ids, states=states, name=name, older_than=age
+                operations.purge(jobs=ids, states=states, name=name, older_than=age)
             )
             purged += [f"{prefix}{job}" for job in found]
             freed_bytes += size
@@ -291,18 +304,17 @@ class AsyncClient:
 
     async def _control(
         self,
-        operation: str,
+        make_request: "_Control",
         jobs: Sequence[JobRef],
         all: bool,
         state: States,
         name: str | None,
-        **arguments: Any,
     ) -> list[str]:
-        filters = [{"state": each} for each in listing.read_states(state)] or [{}]
+        states: Sequence[str | None] = listing.read_states(state)
         affected = []
         for session, prefix, ids in await self._targets(jobs, bool(all or state or name)):
-            for by_state in filters:
-                found = await session.ask(operation, jobs=ids, name=name, **by_state, **arguments)
+            for each in states or [None]:
+                found = await session.ask(make_request(jobs=ids, state=each, name=name))
                 affected += [f"{prefix}{job}" for job in found]
         return list(dict.fromkeys(affected))
 
@@ -341,20 +353,20 @@ class AsyncClient:
 
     async def info(self) -> dict[str, Any]:
         """The instance's state, nodes, plugins, end time and health."""
-        return dict(listing.as_json(await self._session.ask("info")))
+        return dict(listing.as_json(await self._session.ask(operations.info())))
 
     async def resources(self, format: Literal["dot", "graphml"] | None = None) -> Any:
         """The nodes, and the total and free amount of each pool; or the graph as text."""
         if format not in (None, "dot", "graphml"):
             raise RefusedError(f"{format!r:.40} is not a format; choose dot or graphml")
-        return listing.as_json(await self._session.ask("resources", format=format))
+        return listing.as_json(await self._session.ask(operations.resources(format=format)))
 
     async def drain(self, nodes: str | Sequence[str], reason: str | None = None) -> None:
         """Start nothing more on these nodes."""
-        await self._session.call("drain", nodes=_names(nodes), reason=reason)
+        await self._session.call(operations.drain(nodes=_names(nodes), reason=reason))
 
     async def undrain(self, nodes: str | Sequence[str]) -> None:
-        await self._session.call("undrain", nodes=_names(nodes))
+        await self._session.call(operations.undrain(nodes=_names(nodes)))
 
     async def plugins(
         self,
@@ -364,21 +376,21 @@ class AsyncClient:
     ) -> dict[str, Any]:
         """Swap in those given. Returns the "current" and the "available" plugins, by kind."""
         chosen = {"scheduler": scheduler, "placement": placement, "predictor": predictor}
-        return dict(await self._session.ask("plugins", **read_instance_options(chosen)))
+        return dict(await self._session.ask(operations.plugins(**read_instance_options(chosen))))
 
     async def stop(self) -> None:
         """Stop the instance, resumably, and wait for that unless this process runs inside it."""
         state_dir = self._session.state_dir
         by_command = is_command_of(state_dir)
-        stopping = await self._session.send("stop", by_command=by_command)
+        stopping = await self._session.send(operations.stop(by_command=by_command))
         with suppress(NoInstanceError):
-            (await stopping).result()
+            await stopping
         if not by_command and enclosing_job(state_dir) is None:
             await self._session.await_end()
 
     async def end_command(self, status: int = 0) -> None:
         """Tell an instance from `alloc` that its COMMAND is over. It ends once its jobs have."""
-        await self._session.call("command_ended", status=status)
+        await self._session.call(operations.command_ended(status=status))
 
     async def child(self, path: JobRef) -> "AsyncClient":
         """A client of the child at a path such as `12` or `12/3`, once that has started."""
@@ -471,7 +483,7 @@ class AsyncJob:
         session, _, job = await self._client._session.locate(self.id)
         for start in range(0, len(data) or 1, _STDIN_BYTES):
             piece = data[start : start + _STDIN_BYTES]
-            if await session.call("stdin", job=job, data=piece) is False:
+            if await session.call(operations.stdin(job=job, data=piece)) is False:
                 return False
         return True
 

@@ -10,8 +10,10 @@ from nestor.api._transport.finding import enclosing_job
 from nestor.api._transport.session import Session
 from nestor.api._transport.waiters import blocking
 from nestor.api.options import JobRef, ShapeOptions, given, id_of
+from nestor.protocol import operations
 from nestor.protocol.errors import NestorError, RefusedError
 from nestor.protocol.formats.input_files import naming
+from nestor.protocol.shape import Shape
 
 _CORES = {"nodes", "tasks", "tasks_per_node", "cores_per_task", "exclusive"}
 
@@ -31,18 +33,20 @@ async def grow(
 ) -> None:
     with naming("timeout"):
         seconds = None if timeout is None else values.to_seconds(timeout, bare_unit_seconds=1)
-    change = _read_change(amounts)
+    shape, more_seconds = _read_change(amounts)
     session, local = await _locate(session, job)
-    if denial := await session.call("grow", job=local, timeout=seconds, **change):
+    if denial := await session.call(
+        operations.grow(job=local, timeout=seconds, shape=shape, seconds=more_seconds)
+    ):
         raise DeniedError(denial)
 
 
 async def shrink(
     session: Session, job: JobRef | None, force: bool, amounts: Mapping[str, Any]
 ) -> None:
-    change = _read_change(amounts)
+    shape, seconds = _read_change(amounts)
     session, local = await _locate(session, job)
-    await session.call("shrink", job=local, force=force, **change)
+    await session.call(operations.shrink(job=local, force=force, shape=shape, seconds=seconds))
 
 
 async def _locate(session: Session, job: JobRef | None) -> tuple[Session, str | None]:
@@ -51,18 +55,18 @@ async def _locate(session: Session, job: JobRef | None) -> tuple[Session, str | 
         return session, None
     session, _, local = await session.locate(id_of(job))
     if local.isdecimal():
-        (record,) = (await session.ask("status", jobs=[int(local)]))["jobs"]
+        (record,) = (await session.ask(operations.status(jobs=[int(local)])))["jobs"]
         if record["is_child"]:
             return await session.walk(local), None
     return session, local
 
 
-def _read_change(amounts: Mapping[str, Any]) -> dict[str, Any]:
+def _read_change(amounts: Mapping[str, Any]) -> tuple[Shape, float]:
     changes = read_changes(given(amounts, Resize))
     fields = changes.get("shape", {})
     wants_cores = any(fields.get(name) not in (None, False) for name in _CORES)
     shape = to_shape(fields if wants_cores else {"tasks": 0, **fields})
-    return {"shape": shape, "seconds": changes.get("time_limit") or 0}
+    return shape, changes.get("time_limit") or 0
 
 
 def at_minimum(options: Mapping[str, Any]) -> tuple[dict[str, Any], int | None]:
@@ -121,7 +125,7 @@ class AsyncTenancy:
             index = os.environ.get("NESTOR_ARRAY_INDEX")
             job = f"{own}_{index}" if index else own
         session, _, local = await session.locate(id_of(job))
-        return cls(session, await session.call("attempt_of", job=local))
+        return cls(session, await session.call(operations.attempt_of(job=local)))
 
     async def read(self) -> Holdings:
         return await self._fetch(0, None)
@@ -132,18 +136,18 @@ class AsyncTenancy:
 
     async def acknowledge(self, holdings: Holdings) -> None:
         """Say that the job uses no more than this. Only then is the rest given to others."""
-        await self._session.call("acknowledge", attempt=self._attempt, version=holdings.version)
+        await self._session.call(
+            operations.acknowledge(attempt=self._attempt, version=holdings.version)
+        )
 
     async def _fetch(self, after: int, timeout: float | None) -> Holdings:
-        from nestor.protocol import holdings as messages  # no other client needs these
-        from nestor.resources.graph import ResourceGraph
+        from nestor.resources.graph import ResourceGraph  # no other client needs it
 
-        packed = await self._session.call(
-            "holdings", attempt=self._attempt, after=after, timeout=timeout
+        told = await self._session.call(
+            operations.holdings(attempt=self._attempt, after=after, timeout=timeout)
         )
-        if packed is None:
+        if told is None:
             raise TimeoutError("the job's resources have not changed")
-        told = messages.Holdings._make(packed)
         graph = ResourceGraph.unpack(told.graph)
         nodes = {
             node.name: NodeShare(

@@ -22,6 +22,7 @@ from nestor.kvs.keys import (
     end_of,
     fence_key,
 )
+from nestor.protocol import operations
 from nestor.protocol.errors import ConflictError, MissingKeyError, RefusedError
 from nestor.protocol.store import Stored
 from nestor.protocol.wire import pack
@@ -41,7 +42,7 @@ class AsyncKvs:
 
     async def get(self, key: str, default: Any = _NO_DEFAULT) -> Any:
         """Without a default, a missing key raises MissingKeyError, which is a KeyError."""
-        _, packed = await self._session.ask("kvs_get", key=check_key(key))
+        _, packed = await self._session.ask(operations.kvs_get(key=check_key(key)))
         if packed is not None:
             return decode(packed)
         if default is _NO_DEFAULT:
@@ -50,14 +51,16 @@ class AsyncKvs:
 
     async def entry(self, key: str) -> Entry:
         """The value with its version, for `Transaction.expect_version`. (None, 0) if missing."""
-        version, packed = await self._session.ask("kvs_get", key=check_key(key))
+        version, packed = await self._session.ask(operations.kvs_get(key=check_key(key)))
         return Entry(None if packed is None else decode(packed), version)
 
     async def list(self, directory: str = ROOT) -> builtins.list[str]:
         """The keys directly in a directory, and its directories with a dot at the end."""
-        directory, start, found = check_directory(directory), "", []
+        directory = check_directory(directory)
+        found: builtins.list[str] = []
+        start: str | None = ""
         while start is not None:
-            page = await self._session.ask("kvs_names", directory=directory, start=start)
+            page = await self._session.ask(operations.kvs_names(directory=directory, start=start))
             found += page["names"]
             start = page["next"]
         return found
@@ -68,27 +71,28 @@ class AsyncKvs:
 
     async def version(self) -> int:
         """Of the latest commit."""
-        return int(await self._session.ask("kvs_version"))
+        return await self._session.ask(operations.kvs_version())
 
     async def stats(self) -> dict[str, int]:
         """The "keys" and "bytes" stored, and the "requests" that this leader has had for them."""
-        return dict(await self._session.ask("kvs_stats"))
+        return await self._session.ask(operations.kvs_stats())
 
     async def _snapshot(self, directory: str) -> tuple[int, builtins.list[tuple[str, Any]]]:
-        directory, start, versions = check_directory(directory), "", []
+        directory, versions = check_directory(directory), []
+        start: str | None = ""
         found: dict[str, Stored] = {}
         while start is not None:
-            page = await self._session.ask("kvs_items", directory=directory, start=start)
+            page = await self._session.ask(operations.kvs_items(directory=directory, start=start))
             found.update((key, (version, packed)) for key, version, packed in page["items"])
             versions.append(page["version"])
             start = page["next"]
         cursor, last = end_of(versions[0]), versions[-1]
         while cursor < end_of(last):  # the earlier pages must catch up with the last
-            page = await self._session.ask(
-                "kvs_changes", directory=directory, cursor=cursor, wait=0
+            later = await self._session.ask(
+                operations.kvs_changes(directory=directory, cursor=cursor, wait=0)
             )
-            found.update((key, (at, packed)) for at, key, packed in page["changes"] if at <= last)
-            cursor = page["cursor"]
+            found.update((key, (at, packed)) for at, key, packed in later["changes"] if at <= last)
+            cursor = later["cursor"]
         return last, sorted(item for item in found.items() if item[1][1] is not None)
 
     # Writing. Each is on disk when it returns.
@@ -96,7 +100,7 @@ class AsyncKvs:
     async def commit(self, transaction: Transaction) -> Committed:
         """Take all of its steps as one commit, or raise and take none."""
         check_total(sum(len(operand) for _, _, operand in transaction.steps))
-        version, results = await self._session.call("kvs_commit", steps=transaction.steps)
+        version, results = await self._session.call(operations.kvs_commit(steps=transaction.steps))
         return Committed(version, [*results])
 
     async def put(self, key: str, value: Any) -> int:
@@ -155,7 +159,9 @@ class AsyncKvs:
         cursor, deadline = end_of(to_natural(after, "version")), _deadline(timeout)
         while True:
             page = await self._session.ask(
-                "kvs_changes", directory=directory, cursor=cursor, wait=_poll_seconds(deadline)
+                operations.kvs_changes(
+                    directory=directory, cursor=cursor, wait=_poll_seconds(deadline)
+                )
             )
             has_ended, cursor = not self._session.live, page["cursor"]
             for version, name, packed in page["changes"]:
@@ -188,25 +194,26 @@ class AsyncKvs:
         task, attempt = _own_task()
         who = (task or None) if party is None else str(party)
         arrival = Arrival(os.urandom(12), who, task, attempt, staged)
-        call = self._session.call
-        (outcome,) = await call("kvs_arrive", fence=name, count=count, arrivals=[pack(arrival)])
+        (outcome,) = await self._session.call(
+            operations.kvs_arrive(fence=name, count=count, arrivals=[pack(arrival)])
+        )
         if isinstance(outcome, str):
             raise RefusedError(outcome)
         has_passed, version = outcome
         if has_passed:
-            return int(version)
+            return version
         if stored := await self._await_write(fence_key(name), version, deadline):
             return int(stored[0])
-        version, arrived = await call("kvs_give_up", ticket=arrival.ticket)
-        if version is None:
+        passed_at, arrived = await self._session.call(operations.kvs_give_up(ticket=arrival.ticket))
+        if passed_at is None:
             raise TimeoutError(f"only {arrived} of {count} parties reached fence {name!r:.60}")
-        return int(version)
+        return passed_at
 
     async def _await_write(self, key: str, after: int, deadline: float) -> Any:
         session = self._session
         while True:
             stored = await session.ask(
-                "kvs_wait", key=key, after=after, wait=_poll_seconds(deadline)
+                operations.kvs_wait(key=key, after=after, wait=_poll_seconds(deadline))
             )
             if not stored and not session.live:
                 raise has_stopped(session.state_dir)

@@ -1,5 +1,6 @@
 """What a client is told about jobs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -39,7 +40,7 @@ class JobStatus:
     reasons: dict[str, int] | None = None
 
     @classmethod
-    def from_record(cls, record: dict[str, Any], prefix: str = "") -> "JobStatus":
+    def from_record(cls, record: Mapping[str, Any], prefix: str = "") -> "JobStatus":
         status = cls(**record)
         status.id = prefix + status.id
         status.nodes, status.command = list(status.nodes), list(status.command)

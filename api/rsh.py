@@ -7,6 +7,7 @@ from itertools import dropwhile
 
 from nestor.api._transport.session import Session
 from nestor.api._transport.waiters import BlockingWaiter, finish
+from nestor.protocol import operations
 from nestor.protocol.errors import NestorError, RefusedError
 from nestor.storage.state_dir import parse_uri
 
@@ -20,7 +21,8 @@ def execute(arguments: list[str]) -> int:
         raise RefusedError("this takes HOST COMMAND, and works only in a job submitted with --once")
     argv = [b"/bin/sh", b"-c", os.fsencode(" ".join(words[1:]))]
     with closing(Session(BlockingWaiter(), *parse_uri(uri))) as session:
-        return int(finish(session.call("execute", attempt=int(attempt), node=words[0], argv=argv)))
+        request = operations.execute(attempt=int(attempt), node=words[0], argv=argv)
+        return finish(session.call(request))
 
 
 def main() -> int:

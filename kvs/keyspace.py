@@ -1,12 +1,15 @@
 """Reading the store from the database, a bounded page at a time."""
 
 import sqlite3
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import closing
 from typing import Any, TypeVar
 
 from nestor.kvs.keys import ABSENT, PAGE_BYTES, PLACE_BITS, end_of, weight
+from nestor.protocol import operations
 from nestor.protocol.errors import CompactedError, RefusedError
+from nestor.protocol.replies import ChangesPage, ItemsPage, NamesPage
+from nestor.protocol.requests import Servers
 from nestor.protocol.store import Stored
 
 _NAMES_A_PAGE = 2000
@@ -46,7 +49,7 @@ def bounds(directory: str) -> tuple[str, str]:
     return (f"{directory}.", f"{directory}/") if directory else ("", "\U0010ffff")
 
 
-def names(database: sqlite3.Connection, directory: str, start: str = "") -> dict[str, Any]:
+def names(database: sqlite3.Connection, directory: str, start: str = "") -> NamesPage:
     """The keys directly in a directory, and its directories with a dot at the end."""
     low, high = bounds(directory)
     query = "SELECT key FROM entries WHERE key >= ? AND key < ? ORDER BY key LIMIT 1"
@@ -62,7 +65,7 @@ def names(database: sqlite3.Connection, directory: str, start: str = "") -> dict
     return {"names": found, "next": None}
 
 
-def items(database: sqlite3.Connection, directory: str, start: str = "") -> dict[str, Any]:
+def items(database: sqlite3.Connection, directory: str, start: str = "") -> ItemsPage:
     """Each key, version and value at or below a directory, after the key `start`."""
     low, high = bounds(directory)
     query = (
@@ -78,7 +81,7 @@ def items(database: sqlite3.Connection, directory: str, start: str = "") -> dict
 
 def changes(
     database: sqlite3.Connection, directory: str, cursor: int, wait: float = 0
-) -> dict[str, Any]:
+) -> ChangesPage:
     """Each version, key and value at or below a directory, after the position `cursor`."""
     latest, wanted = version(database), cursor >> PLACE_BITS
     (first,) = database.execute("SELECT coalesce(min(position), 0) FROM changes").fetchone()
@@ -117,12 +120,14 @@ def _wait(database: sqlite3.Connection, key: str, after: int, wait: float) -> St
 
 
 # What an ended instance can answer. Nothing changes there, so nothing waits.
-QUERIES: dict[str, Callable[..., Any]] = {
-    "kvs_get": get,
-    "kvs_wait": _wait,
-    "kvs_version": version,
-    "kvs_stats": stats,
-    "kvs_names": names,
-    "kvs_items": items,
-    "kvs_changes": changes,
-}
+QUERIES: Servers[sqlite3.Connection] = dict(
+    [
+        operations.kvs_get.served_by(get),
+        operations.kvs_wait.served_by(_wait),
+        operations.kvs_version.served_by(version),
+        operations.kvs_stats.served_by(stats),
+        operations.kvs_names.served_by(names),
+        operations.kvs_items.served_by(items),
+        operations.kvs_changes.served_by(changes),
+    ]
+)

@@ -11,6 +11,7 @@ from nestor.kvs.keys import Arrival, end_of
 from nestor.kvs.reader import Reader
 from nestor.kvs.transactions import Writer
 from nestor.protocol.errors import RefusedError
+from nestor.protocol.replies import ChangesPage
 from nestor.protocol.requests import Envelope
 from nestor.protocol.store import Admission, Commit, Step, Update
 from nestor.storage.journal import Journal
@@ -49,7 +50,7 @@ class Store(Reader):
         if version == self.version:
             self.apply(Update(version, version, (), entries))
 
-    async def changes(self, directory: str, cursor: int, wait: float) -> dict[str, Any]:
+    async def changes(self, directory: str, cursor: int, wait: float) -> ChangesPage:
         """A page of the history, waiting this many seconds for it not to be empty."""
         clock = asyncio.get_running_loop().time
         deadline = clock() + wait

@@ -6,8 +6,8 @@ its entry, so that mypy holds the client, the leader and the reader of an ended 
 signature. The strings are the names on the wire.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Literal
 
 from nestor.protocol.arrays import Ranges
 from nestor.protocol.holdings import Consent, GiveBack, Grow, Holdings
@@ -17,6 +17,9 @@ from nestor.protocol.shape import Shape
 from nestor.protocol.spec import Dependency
 from nestor.protocol.states import FAILED, STATES, TIMEOUT
 from nestor.protocol.store import Admission, Step, Stored, Update
+
+if TYPE_CHECKING:
+    from nestor.protocol import replies
 
 BY_NAME: dict[str, Operation[..., Any]] = {}
 
@@ -36,10 +39,25 @@ def _operation(
     return declare
 
 
+def _replies() -> Any:
+    """Imported late, since the commands that must start quickly read no named tuple from it."""
+    from nestor.protocol import replies
+
+    return replies
+
+
+def _rows(kind: Any, rows: Iterable[Any]) -> list[Any]:
+    return list(map(kind._make, rows))
+
+
+def _page(kind: Any, key: str, page: dict[str, Any]) -> dict[str, Any]:
+    return page | {key: _rows(kind, page[key])}
+
+
 # Submitting and controlling jobs. Those that return ids name the jobs that they changed.
 
 
-@_operation("submit", lambda body: list(map(Submitted._make, body)))
+@_operation("submit", lambda body: _rows(Submitted, body))
 def submit(
     *,
     blobs: list[bytes],
@@ -115,8 +133,10 @@ def execute(*, attempt: int, node: str, argv: list[bytes]) -> int:
     """Run one more process within an attempt, for `mpirun`. The reply is its exit status."""
 
 
-@_operation("read_output")
-def read_output(*, cursors: list[Cursor], last_bytes: int | None = None) -> list[Any]:
+@_operation("read_output", lambda body: _rows(_replies().OutputPage, body))
+def read_output(
+    *, cursors: list[Cursor], last_bytes: int | None = None
+) -> "list[replies.OutputPage]":
     """The reply has a page for each cursor."""
 
 
@@ -132,24 +152,26 @@ def status(
     of_elements: bool = False,
     name: str | None = None,
     start: int = 0,
-) -> dict[str, Any]: ...
+) -> "replies.JobsPage": ...
 
 
 @_operation("elements")
-def elements(*, job: str, states: Sequence[str] = STATES, start: int = 0) -> dict[str, Any]: ...
+def elements(
+    *, job: str, states: Sequence[str] = STATES, start: int = 0
+) -> "replies.ElementsPage": ...
 
 
-@_operation("outputs")
+@_operation("outputs", lambda body: _page(_replies().ElementOutput, "elements", body))
 def outputs(
     *, job: str, attempt: int | None = None, start: int = 0, skip: bool = False
-) -> dict[str, Any]: ...
+) -> "replies.OutputsPage": ...
 
 
 @_operation("counts")
-def counts(*, children: Sequence[int] = ()) -> dict[str, Any]: ...
+def counts(*, children: Sequence[int] = ()) -> "replies.Counts": ...
 
 
-@_operation("events")
+@_operation("events", lambda body: _page(_replies().EventRow, "events", body))
 def events(
     *,
     after: int = 0,
@@ -157,7 +179,7 @@ def events(
     of_instance: bool = False,
     indexes: tuple[int, int] | None = None,
     wait: float = 0,
-) -> dict[str, Any]:
+) -> "replies.EventsPage":
     """A live instance waits so many seconds for an event, if there is none yet."""
 
 
@@ -166,7 +188,7 @@ def last_event() -> int: ...
 
 
 @_operation("glance")
-def glance(*, limit: int) -> dict[str, Any]:
+def glance(*, limit: int) -> "replies.Glanced":
     """All that `nestor top` shows of an instance, in one reply of bounded size."""
 
 
@@ -174,38 +196,40 @@ def glance(*, limit: int) -> dict[str, Any]:
 
 
 @_operation("recorded_graph")
-def recorded_graph() -> Any: ...
+def recorded_graph() -> dict[str, Any] | None:
+    """The resource graph, packed, as it was when the instance last opened or ended."""
 
 
-@_operation("extent")
-def extent() -> Any: ...
+@_operation("extent", lambda body: _replies().Extent._make(body))
+def extent() -> "replies.Extent": ...
 
 
-@_operation("submissions")
-def submissions(*, start: int = 0) -> dict[str, Any]: ...
+@_operation("submissions", lambda body: _page(_replies().Submission, "rows", body))
+def submissions(*, start: int = 0) -> "replies.SubmissionsPage": ...
 
 
-@_operation("circumstances")
-def circumstances(*, first_job: int, last_job: int) -> Sequence[Any]: ...
+@_operation("circumstances", lambda body: _rows(_replies().Circumstances, body))
+def circumstances(*, first_job: int, last_job: int) -> "list[replies.Circumstances]": ...
 
 
-@_operation("runs")
-def runs(*, after: tuple[int, int, int], last_job: int) -> Sequence[Any]: ...
+@_operation("runs", lambda body: _rows(_replies().Run, body))
+def runs(*, after: tuple[int, int, int], last_job: int) -> "list[replies.Run]": ...
 
 
 @_operation("failed_spans")
-def failed_spans(*, job: int, start: int = 0) -> dict[str, Any]: ...
+def failed_spans(*, job: int, start: int = 0) -> "replies.SpansPage": ...
 
 
 # The instance as a whole
 
 
 @_operation("info")
-def info() -> dict[str, Any]: ...
+def info() -> "replies.Info": ...
 
 
 @_operation("resources")
-def resources(*, format: Literal["dot", "graphml"] | None = None) -> Any: ...
+def resources(*, format: Literal["dot", "graphml"] | None = None) -> "replies.Usage | str":
+    """With a format, the reply is the graph as text."""
 
 
 @_operation("drain")
@@ -219,7 +243,7 @@ def undrain(*, nodes: list[str]) -> None: ...
 @_operation("plugins")
 def plugins(
     *, scheduler: str | None = None, placement: str | None = None, predictor: str | None = None
-) -> dict[str, Any]:
+) -> "replies.Plugins":
     """Swap the plugins that are given. The reply has those in use and those available."""
 
 
@@ -342,19 +366,20 @@ def kvs_stats() -> dict[str, int]: ...
 
 
 @_operation("kvs_names")
-def kvs_names(*, directory: str, start: str) -> dict[str, Any]: ...
+def kvs_names(*, directory: str, start: str) -> "replies.NamesPage": ...
 
 
 @_operation("kvs_items")
-def kvs_items(*, directory: str, start: str) -> dict[str, Any]: ...
+def kvs_items(*, directory: str, start: str) -> "replies.ItemsPage": ...
 
 
 @_operation("kvs_changes")
-def kvs_changes(*, directory: str, cursor: int, wait: float) -> dict[str, Any]: ...
+def kvs_changes(*, directory: str, cursor: int, wait: float) -> "replies.ChangesPage": ...
 
 
 @_operation("kvs_commit")
-def kvs_commit(*, steps: list[Step]) -> Any: ...
+def kvs_commit(*, steps: list[Step]) -> tuple[int, Sequence[Any]]:
+    """The reply has the version, and a result for each step."""
 
 
 @_operation("kvs_arrive")
@@ -363,4 +388,5 @@ def kvs_arrive(*, fence: str, count: int, arrivals: list[bytes]) -> list[Admissi
 
 
 @_operation("kvs_give_up")
-def kvs_give_up(*, ticket: bytes) -> tuple[int | None, int]: ...
+def kvs_give_up(*, ticket: bytes) -> tuple[int | None, int]:
+    """The reply has the version if the fence was passed after all, and how many arrived."""

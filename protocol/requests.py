@@ -5,29 +5,41 @@ answered when there is some, so a broker never buffers on behalf of a slow reade
 """
 
 from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
+from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeVar
 
 from nestor.protocol import errors
 from nestor.protocol.wire import pack
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Context = TypeVar("Context")  # what a server needs beside the arguments, such as a database
 
 
 class Operation(Generic[P, R]):
     """Something that an instance can be asked, with the parameters `P` and a reply of type `R`."""
 
-    __slots__ = ("name", "read_reply", "signature")
+    __slots__ = ("name", "parameters", "read_reply", "signature")
 
     def __init__(
         self, name: str, signature: Callable[P, R], read_reply: Callable[[Any], R]
     ) -> None:
         self.name = name
         self.signature = signature
+        self.parameters: dict[str, Any] = signature.__annotations__  # the type of each, by name
+        self.parameters.pop("return", None)  # it may name a type that only mypy has imported
         self.read_reply = read_reply  # a named tuple arrives as a plain one
 
     def __call__(self, *_: P.args, **arguments: P.kwargs) -> "Request[R]":
         return Request(self, arguments)
+
+    def served_by(
+        self, function: Callable[Concatenate[Context, P], R]
+    ) -> "tuple[Operation[..., Any], Callable[Concatenate[Context, ...], Any]]":
+        """An item of `Servers`, for which mypy checks the function against this operation."""
+        return self, function
+
+
+Servers = dict[Operation[..., Any], Callable[Concatenate[Context, ...], Any]]
 
 
 class Request(Generic[R]):
@@ -38,6 +50,10 @@ class Request(Generic[R]):
     def __init__(self, operation: Operation[..., R], arguments: dict[str, Any]) -> None:
         self.operation = operation
         self.arguments = arguments
+
+    def read(self, reply: "Reply") -> R:
+        """The result, unless the reply is an error, which is raised."""
+        return self.operation.read_reply(reply.result())
 
 
 class Envelope(NamedTuple):

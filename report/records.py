@@ -3,22 +3,23 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from nestor.api._transport.session import Session
 from nestor.api._transport.waiters import iterate
+from nestor.protocol import operations
 from nestor.protocol.arrays import Indexes
 from nestor.protocol.errors import NoInstanceError
 from nestor.protocol.formats.hostlist import expand
 from nestor.protocol.ids import format_id
 from nestor.protocol.idset import IdSet
+from nestor.protocol.replies import Run, Submission, Usage
 from nestor.protocol.shape import Shape
 from nestor.protocol.spec import JobSpec
 from nestor.protocol.states import FAILED, TIMEOUT
-from nestor.report.recorded import ask, job_pages, runs_between
+from nestor.report.recorded import ask, job_pages, runs_between, usage
 from nestor.resources.graph import NODE
 from nestor.resources.requested import requested
-from nestor.storage.jobs.runs import Run, Submission
 
 
 @dataclass(eq=False)
@@ -67,9 +68,9 @@ def read_tree(
     session: Session, prefix: str = "", fanned: Mapping[int, Job] | None = None
 ) -> Iterator[Record]:
     """Each job comes before its attempts. `fanned` has the arrays that a worker has parts of."""
-    machine = _Machine(ask(session, "resources"))
+    machine = _Machine(usage(session))
     if fanned is None:
-        yield Purged(ask(session, "counts")["purged"])
+        yield Purged(ask(session, operations.counts())["purged"])
     own_fanned: dict[int, Job] = {}
     workers: list[int] = []
     for page in job_pages(session):
@@ -112,7 +113,7 @@ def _read_child(
 def _load_failures(session: Session, job: Job) -> None:
     """A worker's own record may be out of date: the element may have run again elsewhere."""
     job.unexplained = {FAILED: IdSet(), TIMEOUT: IdSet()}
-    for page in iterate(session.pages("failed_spans", job=job.row.id)):
+    for page in iterate(session.pages(operations.failed_spans(job=job.row.id))):
         for start, stop, state in page["rows"]:
             job.unexplained[state].add_range(start, stop)
 
@@ -139,8 +140,8 @@ def _attempts(
 
 
 class _Machine:
-    def __init__(self, usage: dict[str, Any]) -> None:
-        self._nodes = {v["name"]: v["total"] for v in usage["vertices"] if v["type"] == NODE}
+    def __init__(self, used: Usage) -> None:
+        self._nodes = {v["name"]: v["total"] for v in used["vertices"] if v["type"] == NODE}
         self._node_pools = {pool for pools in self._nodes.values() for pool in pools}
         self.held = lru_cache(1024)(self._held)
 

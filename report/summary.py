@@ -10,11 +10,12 @@ from nestor.api._requests.glance import instance_name
 from nestor.api._transport.finding import Uri, find_instance
 from nestor.api._transport.session import Session
 from nestor.api._transport.waiters import BlockingWaiter, finish
+from nestor.protocol import operations
 from nestor.protocol.states import INTERRUPTED, PENDING, RUNNING, STATES
 from nestor.protocol.text import shortened
 from nestor.report.distribution import Spread
 from nestor.report.failures import Failure, Failures
-from nestor.report.recorded import ask
+from nestor.report.recorded import ask, usage
 from nestor.report.records import Attempt, Job, Purged, read_tree
 from nestor.report.requests import Request, Requests
 from nestor.report.timeline import Timeline
@@ -71,8 +72,8 @@ def read_report(uri: Uri | None = None, *, path: str | None = None) -> Report:
 
 
 def _summarize(session: Session) -> Report:
-    info, total = ask(session, "info"), dict(ask(session, "resources")["total"])
-    first, last, has_work = ask(session, "extent")
+    info, total = ask(session, operations.info()), dict(usage(session)["total"])
+    first, last, has_work = ask(session, operations.extent())
     end = time.time() if has_work and session.live else last
     sums = _Sums(Timeline(first or 0, max(end - first, _SHORTEST_RUN_SECONDS) if first else 1))
     for record in read_tree(session):

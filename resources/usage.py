@@ -1,15 +1,14 @@
 """What a ledger has and what is in use, as plain data for people and for plugins."""
 
-from typing import Any
-
+from nestor.protocol.replies import EdgeUsage, Load, Usage, VertexUsage
 from nestor.resources.allocation import CORE, GPU, IO, Account, whole_gpus
 from nestor.resources.graph import capacities
 from nestor.resources.ledger import Ledger
 
 
-def usage(ledger: Ledger) -> dict[str, Any]:
+def usage(ledger: Ledger) -> Usage:
     """In all, by vertex and by edge."""
-    vertices = [
+    vertices: list[VertexUsage] = [
         {
             "name": name,
             "type": vertex.type,
@@ -23,12 +22,12 @@ def usage(ledger: Ledger) -> dict[str, Any]:
     return {"nodes": list(ledger.index.names), **load(ledger), "vertices": vertices}
 
 
-def load(ledger: Ledger) -> dict[str, Any]:
+def load(ledger: Ledger) -> Load:
     """The part of `usage` that is quick to tell even of a large machine."""
     index = ledger.index
     amounts = zip(index.accounts, index.capacities, ledger.free.amounts, strict=True)
     used = {(a, b): capacity - free for (a, _, b), capacity, free in amounts if capacity != free}
-    edges = [
+    edges: list[EdgeUsage] = [
         {"from": a, "to": b, "bandwidth": bandwidth, "used": used.get((a, b), 0)}
         for a, b, bandwidth in index.graph.edges
     ]

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Sequence
 from nestor.api._requests.listing import look_up
 from nestor.api._transport.session import Session
 from nestor.api.records import Event, JobStatus
+from nestor.protocol import operations
 from nestor.protocol.arrays import Ranges
 from nestor.protocol.ids import format_id, parse_id
 from nestor.protocol.states import PURGED, WORST_FIRST
@@ -39,7 +40,7 @@ async def wait(session: Session, jobs: Sequence[str], timeout: float | None) -> 
         )
     while True:
         for instance, _, ids in groups:
-            if not await instance.ask("wait", jobs=ids, timeout=deadline.left()):
+            if not await instance.ask(operations.wait(jobs=ids, timeout=deadline.left())):
                 raise deadline.error()
         found = await look_up(session, jobs)
         if all(status.ended for status in found):  # unless one was retried in between
@@ -76,15 +77,15 @@ class _Watch:
         self._cursor = 0
 
     async def begin(self) -> list[JobStatus]:
-        self._cursor = await self._session.ask("last_event")
+        self._cursor = await self._session.ask(operations.last_event())
         return await self._check(self._jobs)
 
     async def advance(self, seconds: float | None) -> list[JobStatus]:
-        page = await self._session.ask("events", after=self._cursor, wait=seconds)
+        page = await self._session.ask(operations.events(after=self._cursor, wait=seconds or 0))
         self._cursor, self.caught_up = page["cursor"], not page["events"]
         if self.caught_up and not self._session.live:
             ids = [job for group in self.active.values() for job in group]
-            await self._session.ask("wait", jobs=ids, timeout=0)  # says that work is left
+            await self._session.ask(operations.wait(jobs=ids, timeout=0))  # says that work is left
         due: dict[str, None] = {}
         for _, job, index, kind, _ in page["events"]:
             if kind == PURGED:  # the events that we were to read may be gone
@@ -118,9 +119,11 @@ async def events(session: Session, job: str | None, follow: bool) -> AsyncIterat
         target = parse_id(job)
         number, selection = target.job, target.selection
     cursor, seconds = 0, 0.0
-    bounds = {"indexes": (selection[0][0], max(r[1] for r in selection))} if selection else {}
+    bounds = (selection[0][0], max(r[1] for r in selection)) if selection else None
     while True:
-        page = await session.ask("events", after=cursor, job=number, wait=seconds, **bounds)
+        page = await session.ask(
+            operations.events(after=cursor, job=number, wait=seconds, indexes=bounds)
+        )
         has_moved, cursor = page["cursor"] != cursor, page["cursor"]
         for at, owner, index, kind, detail in page["events"]:
             if index is None or not selection or selects(selection, index):
@@ -129,7 +132,7 @@ async def events(session: Session, job: str | None, follow: bool) -> AsyncIterat
         if not has_moved and not (follow and session.live):
             return
         if follow and job is not None and session.live:
-            follow = not await session.ask("wait", jobs=[job], timeout=0)
+            follow = not await session.ask(operations.wait(jobs=[job], timeout=0))
         seconds = _LONG_POLL_SECONDS if follow and not (bounds and has_moved) else 0.0
 
 

@@ -1,14 +1,16 @@
 """An instance and its running children at one moment: what `nestor top` draws."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from nestor.api._requests.listing import as_json
 from nestor.api._transport.session import Session
+from nestor.protocol import operations
 from nestor.protocol.errors import NestorError, StoppedError
+from nestor.protocol.replies import Glanced
 from nestor.protocol.requests import Reply
 
 MOST_CHILDREN = 32  # that one glance asks, the nearest first
@@ -56,7 +58,7 @@ class Glance:
         return asdict(self)
 
 
-def instance_name(info: dict[str, Any]) -> str:
+def instance_name(info: Mapping[str, Any]) -> str:
     """Its root's directory and the way down from there, as in `campaign/12/3`."""
     folders = info["state_dir"].split("/")  # …/campaign/children/12/children/3
     return "/".join(folders[-1 - 2 * info["depth"] :: 2])
@@ -64,9 +66,9 @@ def instance_name(info: dict[str, Any]) -> str:
 
 async def glance(session: Session, limit: int) -> Glance:
     try:
-        reply = await session.ask("glance", limit=limit)
+        reply = await session.ask(operations.glance(limit=limit))
     except StoppedError:  # it ended with the request on its way
-        reply = await session.ask("glance", limit=limit)
+        reply = await session.ask(operations.glance(limit=limit))
     root = _from_reply(reply, prefix="")
     level, budget = [(session, root)], MOST_CHILDREN
     while level:
@@ -91,7 +93,7 @@ async def _ask_children(
         with suppress(NestorError):
             if connection := await child.connect():
                 inbox: list[Reply] = []
-                connection.send("glance", {"limit": limit}, inbox.append)
+                connection.send(operations.glance(limit=limit), inbox.append)
                 asked.append((job, inbox))
     deadline = time.monotonic() + _CHILD_PATIENCE_SECONDS
     while not all(inbox for _, inbox in asked) and time.monotonic() < deadline:
@@ -101,7 +103,7 @@ async def _ask_children(
             job.child = _from_reply(inbox[0].body, prefix=f"{job.id}/")
 
 
-def _from_reply(reply: dict[str, Any], prefix: str) -> Glance:
+def _from_reply(reply: Glanced, prefix: str) -> Glance:
     fields = as_json(reply)
     for kind in "running", "queue", "ended":
         fields[kind] = [JobGlance(**job | {"id": prefix + job["id"]}) for job in fields[kind]]

@@ -3,18 +3,29 @@
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, Any, Final
 
 from nestor.api._transport.session import Session
 from nestor.api.records import JobStatus
+from nestor.protocol import operations
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.ids import parse_id, split_path
 from nestor.protocol.states import STATES
 
+if TYPE_CHECKING:
+    from nestor.protocol.replies import JobRecord, Usage
+
 IDS_A_REQUEST = 1000
-_DETAILS = (
-    *("reason", "exit_code", "signal", "attempts", "nodes"),
-    *("started_at", "ended_at", "cpu_seconds", "max_rss_bytes"),
+_DETAILS: Final = (
+    "reason",
+    "exit_code",
+    "signal",
+    "attempts",
+    "nodes",
+    "started_at",
+    "ended_at",
+    "cpu_seconds",
+    "max_rss_bytes",
 )
 
 
@@ -31,7 +42,9 @@ def read_states(state: str | Sequence[str] | None) -> list[str]:
 async def search(
     session: Session, *, overview: bool, states: Sequence[str], name: str | None, expand: bool
 ) -> list[JobStatus]:
-    pages = session.pages("status", overview=overview, states=states, of_elements=expand, name=name)
+    pages = session.pages(
+        operations.status(overview=overview, states=states, of_elements=expand, name=name)
+    )
     found = [JobStatus.from_record(record) async for page in pages for record in page["jobs"]]
     return await _expand(session, found, states) if expand else found
 
@@ -47,7 +60,9 @@ async def look_up(session: Session, jobs: Sequence[str]) -> list[JobStatus]:
         numbers = [parse_id(split_path(job)[1]).job for job in run]
         instance, prefix = await session.walk(path), path and f"{path}/"
         for start in range(0, len(numbers), IDS_A_REQUEST):
-            page = await instance.ask("status", jobs=numbers[start : start + IDS_A_REQUEST])
+            page = await instance.ask(
+                operations.status(jobs=numbers[start : start + IDS_A_REQUEST])
+            )
             found += [JobStatus.from_record(record, prefix) for record in page["jobs"]]
     return found
 
@@ -76,24 +91,29 @@ async def _elements(session: Session, job: str, states: Sequence[str]) -> list[J
     return [JobStatus.from_record(record, prefix) for record in records]
 
 
-async def _element_records(
-    session: Session, job: str, states: Sequence[str]
-) -> list[dict[str, Any]]:
+async def _element_records(session: Session, job: str, states: Sequence[str]) -> "list[JobRecord]":
     """Of an element that a worker ran, only that worker has the details."""
-    records = []
-    async for page in session.pages("elements", job=job, states=states):
+    records: list[JobRecord] = []
+    async for page in session.pages(operations.elements(job=job, states=states)):
         by_index = {record.get("index"): record for record in page["jobs"]}
         ids = [record["id"] for record in page["jobs"]]
         for worker, part in session.delegations(zip(ids, page["runners"], strict=True)):
             for theirs in await _element_records(worker, part, STATES):
-                by_index[theirs["index"]] |= {key: theirs[key] for key in _DETAILS}
+                for key in _DETAILS:
+                    by_index[theirs["index"]][key] = theirs[key]
         records += page["jobs"]
     return records
 
 
 async def count(session: Session) -> dict[str, Any]:
-    counts = await session.ask("counts", children=session.children())
+    counts = await session.ask(operations.counts(children=session.children()))
     return {**counts, "children": [str(job) for job in counts["children"]]}
+
+
+async def usage(session: Session) -> "Usage":
+    reply = await session.ask(operations.resources())
+    assert not isinstance(reply, str)  # only a format makes it text
+    return reply
 
 
 async def describe_tree(session: Session, path: str = "") -> dict[str, Any]:
@@ -105,8 +125,8 @@ async def describe_tree(session: Session, path: str = "") -> dict[str, Any]:
             children.append(await describe_tree(child, f"{path}/{job}".lstrip("/")))
     return {
         "path": path,
-        "info": as_json(await session.ask("info")),
-        "resources": as_json((await session.ask("resources"))["total"]),
+        "info": as_json(await session.ask(operations.info())),
+        "resources": as_json((await usage(session))["total"]),
         "counts": counts,
         "children": children,
     }

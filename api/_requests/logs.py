@@ -5,13 +5,14 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby, takewhile
-from typing import NamedTuple
 
 from nestor.api._requests.log_files import LogFile
 from nestor.api._transport.session import Session
 from nestor.api.records import Output, Stream
+from nestor.protocol import operations
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.ids import parse_id
+from nestor.protocol.replies import ElementOutput
 from nestor.protocol.states import ACTIVE, RUNNING
 from nestor.storage.output.output_files import FILE_NOTES, Opened
 from nestor.storage.output.segments import FILE_NOTE, PAGE_BYTES
@@ -21,21 +22,11 @@ _QUICKEST_POLL_SECONDS = 0.02
 _SLOWEST_POLL_SECONDS = 0.2
 
 
-class _Element(NamedTuple):
-    id: str
-    position: int
-    state: str
-    attempts: int
-    attempt_state: str | None  # of the one that was asked for; None if it has not started
-    parts: Sequence[tuple[str, str, int, int | None]]  # node, segment, offset, size
-    runner: tuple[int, int] | None  # the worker that ran it, and the array there
-
-
 @dataclass(slots=True)
 class _Chain:
     session: Session
     job: str
-    element: _Element  # as `session` knows it
+    element: ElementOutput  # as `session` knows it
     attempt: int
     node: str
     segment: str
@@ -53,13 +44,14 @@ async def read_logs(
     session, prefix, local = await session.locate(job)
     if attempt is not None and attempt < 1:
         raise RefusedError(f"there is no attempt {attempt}; attempts count from 1")
-    start, found = 0, False
+    start: int | None = 0
+    found = False
     last_bytes = None if follow or (last_bytes or 0) > PAGE_BYTES else last_bytes
     while start is not None:
         page = await session.ask(
-            "outputs", job=local, attempt=attempt, start=start, skip=not follow
+            operations.outputs(job=local, attempt=attempt, start=start, skip=not follow)
         )
-        elements = [_Element._make(row) for row in page["elements"]]
+        elements = page["elements"]
         has_no_trace = not any(element.parts or element.runner for element in elements)
         if page["file"] and start == 0 and has_no_trace and not follow:
             yield _notice(job, f"the output of job {job} goes to {os.fsdecode(page['file'])}")
@@ -81,7 +73,7 @@ async def read_logs(
 
 
 async def _find_chains(
-    session: Session, prefix: str, elements: list[_Element], attempt: int | None
+    session: Session, prefix: str, elements: Sequence[ElementOutput], attempt: int | None
 ) -> list[_Chain]:
     found = await _locate_parts(session, elements, attempt)
     chains = []
@@ -95,22 +87,22 @@ async def _find_chains(
 
 
 async def _locate_parts(
-    session: Session, elements: list[_Element], attempt: int | None
-) -> dict[str, tuple[Session, _Element]]:
+    session: Session, elements: Sequence[ElementOutput], attempt: int | None
+) -> dict[str, tuple[Session, ElementOutput]]:
     """By index, the instance that ran each element, which in a fan-out is one further down."""
     found = {_index(element): (session, element) for element in elements}
     for worker, part in session.delegations((element.id, element.runner) for element in elements):
-        page = await worker.ask("outputs", job=part, attempt=attempt)
-        found |= await _locate_parts(worker, list(map(_Element._make, page["elements"])), attempt)
+        page = await worker.ask(operations.outputs(job=part, attempt=attempt))
+        found |= await _locate_parts(worker, page["elements"], attempt)
     return found
 
 
-def _index(element: _Element) -> str:
+def _index(element: ElementOutput) -> str:
     return element.id.partition("_")[2]
 
 
 async def _follow(
-    session: Session, prefix: str, element: _Element, only: int | None
+    session: Session, prefix: str, element: ElementOutput, only: int | None
 ) -> AsyncIterator[Output]:
     """One element's output as it comes, from its present attempt to its last."""
     name, number = prefix + element.id, only or element.attempts
@@ -119,8 +111,8 @@ async def _follow(
     chains: dict[str, _Chain] = {}
     seconds = _QUICKEST_POLL_SECONDS
     while True:
-        page = await session.ask("outputs", job=element.id, attempt=number)
-        element = _Element._make(page["elements"][0])
+        page = await session.ask(operations.outputs(job=element.id, attempt=number))
+        element = page["elements"][0]
         for chain in await _find_chains(session, prefix, [element], only):
             chain.attempt = chain.attempt if element.runner else number
             chains.setdefault(chain.node, chain).size_bytes = chain.size_bytes
@@ -135,7 +127,7 @@ async def _follow(
             yield _notice(name, f"attempt {number} of job {name} is over; it runs again")
             number, chains = number + 1, {}
         else:
-            await session.ask("wait", jobs=[element.id], timeout=seconds)
+            await session.ask(operations.wait(jobs=[element.id], timeout=seconds))
             seconds = min(2 * seconds, _SLOWEST_POLL_SECONDS)
 
 
@@ -145,7 +137,7 @@ async def _drain(chains: list[_Chain], last_bytes: int | None = None) -> AsyncIt
         session, run = next(groupby(chains, lambda chain: chain.session))
         batch = list(run)
         cursors = [(chain.node, chain.segment, chain.offset, chain.consumed) for chain in batch]
-        pages = await session.ask("read_output", cursors=cursors, last_bytes=last_bytes)
+        pages = await session.ask(operations.read_output(cursors=cursors, last_bytes=last_bytes))
         done = 0
         for chain, (chunks, offset, consumed, more) in zip(batch, pages, strict=True):
             chain.offset, chain.consumed = offset, consumed
@@ -187,10 +179,10 @@ async def _read_files(chain: _Chain, last_bytes: int | None) -> AsyncIterator[Ou
 async def _end_saved_later(chain: _Chain, path: bytes) -> bytes | None:
     """What the next attempt that opened a file found at its end; None if none has opened it."""
     for number in range(chain.attempt + 1, chain.element.attempts + 1):
-        page = await chain.session.ask("outputs", job=chain.element.id, attempt=number)
-        for node, segment, offset, _ in _Element._make(page["elements"][0]).parts:
+        page = await chain.session.ask(operations.outputs(job=chain.element.id, attempt=number))
+        for node, segment, offset, _ in page["elements"][0].parts:
             (first, *_), *_ = await chain.session.ask(
-                "read_output", cursors=[(node, segment, offset, False)], last_bytes=1
+                operations.read_output(cursors=[(node, segment, offset, False)], last_bytes=1)
             )
             notes = [FILE_NOTES.unpack(data)[0] for _, stream, data in first if stream == FILE_NOTE]
             for note in notes:

@@ -8,6 +8,7 @@ from pathlib import Path
 from nestor.api._requests.following import events, selects
 from nestor.api._transport.session import Session
 from nestor.api.records import Event
+from nestor.protocol import operations
 from nestor.protocol.formats.hostlist import expand
 from nestor.protocol.ids import JobId, parse_id
 from nestor.storage.broker_log import read_notes
@@ -25,7 +26,7 @@ async def trace(session: Session, job: str | None) -> AsyncIterator[Event]:
         return
     session, prefix, local = await session.locate(job)
     target = parse_id(local)
-    (record,) = (await session.ask("status", jobs=[target.job]))["jobs"]
+    (record,) = (await session.ask(operations.status(jobs=[target.job])))["jobs"]
     context = await session.waiter.offload(
         lambda: _notes(session.state_dir.logs, lambda noted: _concerns(target, noted))
     )
@@ -61,7 +62,7 @@ def _concerns(target: JobId, noted: str) -> bool:
 
 async def _instance_events(session: Session) -> AsyncIterator[Event]:
     cursor = 0
-    while (page := await session.ask("events", after=cursor, of_instance=True))["events"]:
+    while (page := await session.ask(operations.events(after=cursor, of_instance=True)))["events"]:
         cursor = page["cursor"]
         for at, _, _, kind, detail in page["events"]:
             yield Event(at, None, kind, detail)
@@ -70,7 +71,7 @@ async def _instance_events(session: Session) -> AsyncIterator[Event]:
 async def _in_workers(session: Session, elements: str) -> AsyncIterator[Event]:
     """What a fan-out's workers know of these elements, under the ids that they have here."""
     job = elements.partition("_")[0]
-    async for page in session.pages("elements", job=elements):
+    async for page in session.pages(operations.elements(job=elements)):
         ids = [record["id"] for record in page["jobs"]]
         for worker, part in session.delegations(zip(ids, page["runners"], strict=True)):
             async for event in trace(worker, part):

@@ -2,15 +2,18 @@
 
 from collections import deque
 from collections.abc import Awaitable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from nestor.api._submit.specs import SharedOptions, SpecReader, command_of
 from nestor.api._submit.values import to_argv
-from nestor.api._transport.session import Session
+from nestor.api._transport.session import Answer, Session
 from nestor.api.options import ChildOptions, Command, JobOptions, given
+from nestor.protocol import operations
 from nestor.protocol.errors import NestorError, RefusedError
 from nestor.protocol.notices import warn
-from nestor.protocol.requests import Reply, Submitted
+from nestor.protocol.requests import Reply, Request, Submitted
+from nestor.protocol.spec import Dependency
 from nestor.storage.resuming import resume_advice
 
 # Small enough that the leader keeps its cores busy while it takes a message in.
@@ -34,47 +37,51 @@ async def submit(
     session: Session, entries: Iterable[Entry], options: Mapping[str, Any], **role: Any
 ) -> list[Submitted]:
     accepted: list[Submitted] = []
-    in_flight: deque[Awaitable[Reply]] = deque()
+    in_flight: deque[Awaitable[list[Submitted]]] = deque()
     try:
         for message in _messages(session, entries, options, role):
-            in_flight.append(await send(session, message, may_wait=not role.get("bound")))
+            request = message.request(session)
+            in_flight.append(await send(session, request, may_wait=not role.get("bound")))
             if len(in_flight) == MESSAGES_IN_FLIGHT:
-                accepted += (await in_flight.popleft()).result()
+                accepted += await in_flight.popleft()
         while in_flight:
-            accepted += (await in_flight.popleft()).result()
+            accepted += await in_flight.popleft()
     except NestorError as error:
-        for reply in [await pending for pending in in_flight]:
-            accepted += () if reply.error else reply.body
+        for pending in in_flight:
+            with suppress(NestorError):
+                accepted += await pending
         if not accepted:
             raise
         summary = f"{error} ({len(accepted):,} other jobs were accepted)"
-        raise PartlySubmittedError(summary, (str(job[0]) for job in accepted)) from error
-    return read_replies(accepted)
+        raise PartlySubmittedError(summary, (str(each.job) for each in accepted)) from error
+    show_notices(accepted)
+    return accepted
 
 
-async def send(session: Session, message: dict[str, Any], *, may_wait: bool) -> Awaitable[Reply]:
+async def send(
+    session: Session, request: Request[list[Submitted]], *, may_wait: bool
+) -> Awaitable[list[Submitted]]:
     """Jobs that `may_wait` for the next leader go into an instance that was named and has ended."""
     if not (may_wait and session.was_named_ended) or await session.connect():
-        return await session.send("submit", command=session.is_command, **message)
+        return await session.send(request)
     deliver, reply = session.waiter.expect()
-    deliver(Reply(0, None, await session.ask("submit", **message)))
+    deliver(Reply(0, None, await session.ask(request)))
     warn(f"the instance has ended, so the job waits; {resume_advice(session.state_dir)}")
-    return reply
+    return Answer(request, reply)
 
 
-def read_replies(replies: Iterable[Any]) -> list[Submitted]:
+def show_notices(accepted: Iterable[Submitted]) -> None:
     """Pass on what the leader has to say, each thing once."""
-    accepted = list(map(Submitted._make, replies))
     for notice in dict.fromkeys(job.notice for job in accepted if job.notice):
         warn(notice)
-    return accepted
 
 
 class Message:
     def __init__(self) -> None:
         self.blobs: dict[bytes, None] = {}
         self.specs: dict[bytes, int] = {}
-        self.jobs: list[tuple[int, list[bytes], str | None, str | None]] = []
+        self.jobs: list[operations.SentJob] = []
+        self.after: list[tuple[Dependency, ...]] | None = None  # for each job of a workflow
         self.size_bytes = 0
 
     def number(self, spec: bytes, blobs: list[bytes]) -> int:
@@ -84,13 +91,19 @@ class Message:
             self.blobs |= dict.fromkeys(blobs)
         return self.specs[spec]
 
-    def arguments(self) -> dict[str, Any]:
-        return {"blobs": list(self.blobs), "specs": list(self.specs), "jobs": self.jobs}
+    def request(self, session: Session) -> Request[list[Submitted]]:
+        return operations.submit(
+            blobs=list(self.blobs),
+            specs=list(self.specs),
+            jobs=self.jobs,
+            command=session.is_command,
+            after=self.after,
+        )
 
 
 def _messages(
     session: Session, entries: Iterable[Entry], common: Mapping[str, Any], role: dict[str, Any]
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[Message]:
     known = ChildOptions if "child" in role else JobOptions
     shared = SharedOptions(given(common, known))
     reader = SpecReader(session.state_dir, **role)
@@ -106,7 +119,7 @@ def _messages(
         message.jobs.append((message.number(*spec), argv, name, options.get("key")))
         message.size_bytes += sum(map(len, argv))
         if len(message.jobs) == JOBS_A_MESSAGE or message.size_bytes >= BYTES_A_MESSAGE:
-            yield message.arguments()
+            yield message
             message = Message()
     if message.jobs:
-        yield message.arguments()
+        yield message

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from nestor.api._submit import values
 from nestor.api._submit.specs import SharedOptions, SpecReader, command_of
-from nestor.api._submit.submitting import Message, read_replies, send
+from nestor.api._submit.submitting import Message, send, show_notices
 from nestor.api._transport.session import Session
 from nestor.api.options import JobOptions, given
 from nestor.api.workflow import Workflow, WorkflowJob
@@ -39,9 +39,10 @@ async def submit_workflow(
     defaults = _over(workflow._defaults, given(options, JobOptions))
     with naming(workflow._source) if workflow._source else nullcontext():
         planner = _Planner(SpecReader(session.state_dir), defaults, workflow._jobs)
-        names, arguments = await session.waiter.offload(planner.plan)
-        reply = (await (await send(session, arguments, may_wait=True))).result()
-    accepted = dict(zip(names, read_replies(reply), strict=True))
+        names, message = await session.waiter.offload(planner.plan)
+        reply = await (await send(session, message.request(session), may_wait=True))
+    show_notices(reply)
+    accepted = dict(zip(names, reply, strict=True))
     return {name: accepted[name] for name in workflow._jobs}
 
 
@@ -108,7 +109,7 @@ class _Planner:
         self._latest: SharedOptions | None = None
         self._dependency_count = 0
 
-    def plan(self) -> tuple[list[str], dict[str, Any]]:
+    def plan(self) -> tuple[list[str], Message]:
         """The names in the order of the message, and the message."""
         planned = []
         for name, job in self._jobs.items():
@@ -123,9 +124,11 @@ class _Planner:
         names, after = [], []
         for spec, argv, dependencies, key, (name, _, _) in map(planned.__getitem__, order):
             self._message.jobs.append((spec.number, argv, self._name_prefix + name, key))
-            after.append([(kind, renumbered.get(job, job), at) for kind, job, at in dependencies])
+            own = [Dependency(kind, renumbered.get(job, job), at) for kind, job, at in dependencies]
+            after.append(tuple(own))
             names.append(name)
-        return names, self._message.arguments() | {"after": after}
+        self._message.after = after
+        return names, self._message
 
     def _read(self, name: str, job: WorkflowJob) -> _Planned:
         options = _over(self._defaults, job.options)

@@ -15,9 +15,9 @@ from contextlib import suppress
 from typing import Any
 
 from nestor.api._transport.dialing import Dialer, has_stopped
-from nestor.protocol import wire
+from nestor.protocol import operations, wire
 from nestor.protocol.errors import NestorError, RefusedError
-from nestor.protocol.requests import Reply
+from nestor.protocol.requests import Reply, Request
 
 Deliver = Callable[[Reply], None]
 
@@ -45,7 +45,7 @@ class Connection:
         """A fork has the stream but not the thread, and so needs a connection of its own."""
         return self._failure is None and self._pid == os.getpid()
 
-    def send(self, operation: str, arguments: dict[str, Any], deliver: Deliver) -> None:
+    def send(self, request: Request[Any], deliver: Deliver) -> None:
         """Never blocks. `deliver` is called exactly once, from any thread."""
         with self._lock:
             if self._failure:
@@ -53,8 +53,8 @@ class Connection:
                 return
             request_id = self._last_id = self._last_id + 1
             oldest = next(iter(self._unanswered), request_id)
-            request = (wire.VERSION, self._token, request_id, oldest, operation, arguments)
-            payload = pack_checked(request)
+            name, arguments = request.operation.name, request.arguments
+            payload = pack_checked((wire.VERSION, self._token, request_id, oldest, name, arguments))
             wire.check_size(len(payload))
             message = wire.frame(payload)
             self._unanswered[request_id] = (message, deliver)
@@ -79,7 +79,8 @@ class Connection:
                 if self._failure is None:
                     time.sleep(_REDIAL_SECONDS)
                     self._use(self._dialer.dial())
-                    self.send("info", {}, lambda _: None)  # a leader knows a client by its requests
+                    # A leader knows a client only by its requests.
+                    self.send(operations.info(), lambda _: None)
         except NestorError as error:
             failure = error
         finally:

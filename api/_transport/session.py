@@ -1,26 +1,43 @@
-"""One client's line to one instance, live or ended, and the way from there to its relatives."""
+"""One client's link to one instance, live or ended, and the way from there to its relatives."""
 
 import os
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Generator, Iterable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from nestor.api._transport.connection import Connection
 from nestor.api._transport.dialing import Dialer, has_ended
 from nestor.api._transport.finding import is_command_of
 from nestor.api._transport.waiters import Waiter
+from nestor.protocol import operations
 from nestor.protocol.errors import NoInstanceError, RefusedError, StoppedError
 from nestor.protocol.ids import parse_id, split_path
-from nestor.protocol.requests import Reply
+from nestor.protocol.requests import R, Reply, Request
 from nestor.protocol.states import ACTIVE, PURGED
 from nestor.storage.owner import read_owner
 from nestor.storage.state_dir import StateDir, parse_uri
 
+if TYPE_CHECKING:
+    from nestor.protocol.replies import Page
+
+PageType = TypeVar("PageType", bound="Page")
+
 _POLL_SECONDS = 0.01
-_LAST_RITES_SECONDS = 30.0  # from a leader's last reply until its supervisor lets go
+_EXIT_SECONDS = 30.0  # from a leader's last reply until its supervisor lets go
 _COMEBACK_SECONDS = 2.0  # for a child that has run before to be launched again
+
+
+class Answer(Generic[R]):
+    """A result on its way. Unlike a coroutine, it may be dropped without being awaited."""
+
+    def __init__(self, request: Request[R], reply: Awaitable[Reply]) -> None:
+        self._read_reply = request.operation.read_reply  # and not the arguments, which may be large
+        self._reply = reply
+
+    def __await__(self) -> Generator[Any, None, R]:
+        return self._read_reply((yield from self._reply.__await__()).result())
 
 
 class Session:
@@ -50,35 +67,39 @@ class Session:
                 self._connection = Connection(self._dialer, stream) if stream else None
             return self._connection
 
-    async def send(self, operation: str, /, **arguments: Any) -> Awaitable[Reply]:
+    async def send(self, request: Request[R]) -> Awaitable[R]:
         """Send a request that only a live instance can answer, without awaiting its reply."""
-        if not (connection := await self.connect()):
-            raise has_ended(self.state_dir)
-        deliver, reply = self.waiter.expect()
-        connection.send(operation, arguments, deliver)
-        return reply
+        return Answer(request, await self._post(request))
 
-    async def call(self, operation: str, /, **arguments: Any) -> Any:
-        return (await (await self.send(operation, **arguments))).result()
+    async def call(self, request: Request[R]) -> R:
+        return request.read(await (await self._post(request)))
 
-    async def ask(self, operation: str, /, **arguments: Any) -> Any:
+    async def ask(self, request: Request[R]) -> R:
         """Like `call`, for what the state directory can answer once the instance has ended."""
         if await self.connect():
             try:
-                return await self.call(operation, **arguments)
+                return await self.call(request)
             except NoInstanceError:
-                if not await self.await_end(_LAST_RITES_SECONDS):
+                if not await self.await_end(_EXIT_SECONDS):
                     raise
-        from nestor.storage.ended.readers import answer  # SQLite is slow to import
+        from nestor.api._transport.ended import answer  # SQLite is slow to import
 
-        return await self.waiter.offload(partial(answer, self.state_dir, operation, arguments))
+        return await self.waiter.offload(partial(answer, self.state_dir, request))
 
-    async def pages(self, operation: str, /, **arguments: Any) -> AsyncIterator[Any]:
-        start = 0
-        while start is not None:
-            page = await self.ask(operation, start=start, **arguments)
-            yield page
-            start = page["next"]
+    async def pages(self, request: Request[PageType]) -> AsyncIterator[PageType]:
+        """The reply to a request, and every page that follows it."""
+        while True:
+            yield (page := await self.ask(request))
+            if page["next"] is None:
+                return
+            request = Request(request.operation, request.arguments | {"start": page["next"]})
+
+    async def _post(self, request: Request[Any]) -> Awaitable[Reply]:
+        if not (connection := await self.connect()):
+            raise has_ended(self.state_dir)
+        deliver, reply = self.waiter.expect()
+        connection.send(request, deliver)
+        return reply
 
     async def await_end(self, timeout_seconds: float = float("inf")) -> bool:
         deadline = time.monotonic() + timeout_seconds
@@ -142,7 +163,7 @@ class Session:
         )
 
     def twin(self, waiter: Waiter) -> "Session":
-        """A line of its own to the same instance, which is closed with this one."""
+        """A session of its own to the same instance, which is closed with this one."""
         twin = self._relatives[os.urandom(8).hex()] = Session(waiter, *parse_uri(self.uri))
         return twin
 
@@ -159,7 +180,7 @@ class Session:
             raise RefusedError(f"{step} is an element, not a child; name a job of `nestor batch`")
         child = self.relative(self.state_dir.child(job))
         while not await child.connect():
-            (record,) = (await self.ask("status", jobs=[job]))["jobs"]
+            (record,) = (await self.ask(operations.status(jobs=[job])))["jobs"]
             if record["reason"] == PURGED:
                 raise RefusedError(f"job {job} was purged, and with it any instance that it was")
             if not record["is_child"]:
@@ -172,10 +193,10 @@ class Session:
                 raise NoInstanceError(f"child {job} never started ({why}); see `nestor logs {job}`")
             if record["state"] == "pending":
                 try:
-                    await self.call("await_child", job=job, timeout=_COMEBACK_SECONDS)
+                    await self.call(operations.await_child(job=job, timeout=_COMEBACK_SECONDS))
                 except StoppedError:
                     continue
-                if has_run and (await self.ask("status", jobs=[job]))["jobs"][0] == record:
+                if has_run and (await self.ask(operations.status(jobs=[job])))["jobs"][0] == record:
                     break
             await self.waiter.sleep(2 * _POLL_SECONDS)
         return child

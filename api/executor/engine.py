@@ -36,6 +36,7 @@ from nestor.api.executor.sockets import Port, find_leader
 from nestor.api.executor.versions import process_start_time
 from nestor.api.executor.worker_jobs import Crew, Ending
 from nestor.api.options import Command
+from nestor.protocol import operations
 from nestor.protocol.errors import NestorError, NoInstanceError
 from nestor.storage.state_dir import write_private
 
@@ -80,7 +81,7 @@ class Engine:
     async def run(self, initializer: bytes | None, on_open: Callable[[], None]) -> None:
         """Returns when the executor has been shut down, and its calls and workers have ended."""
         state_dir = self._session.state_dir
-        info = await self._session.call("info")
+        info = await self._session.call(operations.info())
         leader = find_leader(state_dir)
         await self._crew.survey(may_grow=bool(leader or info["depth"]))
         self._port = Port(leader)

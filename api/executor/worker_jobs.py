@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Collection, Coroutine, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from nestor.api._requests.listing import look_up
+from nestor.api._requests import listing
 from nestor.api._requests.logs import read_logs
 from nestor.api._submit.specs import SpecReader
 from nestor.api._submit.submitting import JOBS_A_MESSAGE
@@ -16,7 +16,9 @@ from nestor.api._submit.values import to_argv
 from nestor.api._transport.session import Session
 from nestor.api.executor.calls import RemoteTraceback, WorkerError
 from nestor.api.options import Command
+from nestor.protocol import operations
 from nestor.protocol.errors import NestorError, RefusedError, StorageError
+from nestor.protocol.requests import Submitted
 from nestor.protocol.spec import unpack_spec
 from nestor.protocol.states import CANCELLED, COMPLETED, FAILED, PENDING
 
@@ -76,7 +78,7 @@ class Crew:
     async def _measure(self) -> None:
         """An upper bound will do: a worker too many only waits."""
         shape = unpack_spec(self._spec).shape
-        usage = await self._session.call("resources", format=None)
+        usage = await listing.usage(self._session)
         needs = {"core": shape.cores_per_task, "gpu": shape.gpus_per_task, **dict(shape.pools)}
         needs["memory"] = shape.memory_per_node
         total = usage["total"]
@@ -98,7 +100,7 @@ class Crew:
         self.size += count
         return self._employ([(0, to_argv(command), self._name, None)] * count, on_end)
 
-    async def _employ(self, jobs: list[Any], on_end: OnEnd) -> None:
+    async def _employ(self, jobs: list[operations.SentJob], on_end: OnEnd) -> None:
         try:
             accepted = await self._submit(jobs)
         except (StorageError, RefusedError) as error:
@@ -115,8 +117,10 @@ class Crew:
             if self._may_grow:
                 await self._measure()
 
-    def _submit(self, jobs: list[Any]) -> Awaitable[Any]:
-        return self._session.call("submit", blobs=self._blobs, specs=[self._spec], jobs=jobs)
+    def _submit(self, jobs: list[operations.SentJob]) -> Awaitable[list[Submitted]]:
+        return self._session.call(
+            operations.submit(blobs=self._blobs, specs=[self._spec], jobs=jobs)
+        )
 
     def welcome(self, job: int, age_seconds: float) -> bool:
         """False if the news of its end came first."""
@@ -129,7 +133,7 @@ class Crew:
     async def cancel(self, jobs: Collection[int], state: str | None = None) -> None:
         while jobs:
             with suppress(StorageError):
-                await self._session.call("cancel", jobs=list(map(str, jobs)), state=state)
+                await self._session.call(operations.cancel(jobs=list(map(str, jobs)), state=state))
                 return
             await asyncio.sleep(_RETRY_SECONDS)
 
@@ -141,8 +145,8 @@ class Crew:
         return unready
 
     async def _follow(self, job: int, on_end: OnEnd) -> None:
-        await self._session.call("wait", jobs=[str(job)], timeout=None)
-        (status,) = await look_up(self._session, [str(job)])
+        await self._session.call(operations.wait(jobs=[str(job)], timeout=None))
+        (status,) = await listing.look_up(self._session, [str(job)])
         has_exited = status.state == FAILED and status.signal is None
         last_words = "" if status.state in (COMPLETED, CANCELLED) else await self._tail(job)
         cause = f"job {job}{''.join(f' on {node}' for node in status.nodes)}: "

@@ -13,8 +13,8 @@ from typing import Any
 
 from nestor.kvs.reader import Reader
 from nestor.kvs.relay.upstream import REPEAT_SECONDS, Upstream
+from nestor.protocol import operations
 from nestor.protocol.errors import NestorError
-from nestor.protocol.store import Update
 
 Spawn = Callable[[Coroutine[Any, Any, None]], object]
 
@@ -76,6 +76,8 @@ class Cache(Reader):
 
     async def _sync(self, keys: list[str], wait: float) -> None:
         update = await self._upstream.ask(
-            "kvs_sync", since=self.mirror.version, at_least=self._at_least, keys=keys, wait=wait
+            operations.kvs_sync(
+                since=self.mirror.version, at_least=self._at_least, keys=keys, wait=wait
+            )
         )
-        self.apply(Update._make(update))
+        self.apply(update)

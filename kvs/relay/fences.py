@@ -7,12 +7,14 @@ since the first, so a fence costs it a few messages however many there are, and 
 import asyncio
 import contextlib
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from nestor.kvs.keys import PAGE_BYTES
 from nestor.kvs.relay.cache import Spawn
 from nestor.kvs.relay.upstream import Upstream
+from nestor.protocol import operations
 from nestor.protocol.errors import NestorError
+from nestor.protocol.store import Admission
 
 SHORTEST_HOLD_SECONDS = 0.001
 LONGEST_HOLD_SECONDS = 0.1
@@ -20,7 +22,7 @@ LONGEST_HOLD_SECONDS = 0.1
 
 class _Held(NamedTuple):
     arrivals: list[bytes]
-    outcomes: "asyncio.Future[list[Any]]"
+    outcomes: "asyncio.Future[list[Admission | str]]"
 
 
 @dataclass
@@ -36,7 +38,7 @@ class Fences:
         self._spawn = spawn
         self._gatherings: dict[tuple[str, int], _Gathering] = {}
 
-    async def arrive(self, fence: str, count: int, arrivals: list[bytes]) -> list[Any]:
+    async def arrive(self, fence: str, count: int, arrivals: list[bytes]) -> list[Admission | str]:
         if sum(map(len, arrivals)) >= PAGE_BYTES:
             return [*await self._send(fence, count, arrivals)]
         if (gathering := self._gatherings.get((fence, count))) is None:
@@ -72,8 +74,10 @@ class Fences:
             if not held.outcomes.done():
                 held.outcomes.set_result(own)
 
-    async def _send(self, fence: str, count: int, arrivals: list[bytes]) -> Any:
-        return await self._upstream.ask("kvs_arrive", fence=fence, count=count, arrivals=arrivals)
+    async def _send(self, fence: str, count: int, arrivals: list[bytes]) -> list[Admission | str]:
+        return await self._upstream.ask(
+            operations.kvs_arrive(fence=fence, count=count, arrivals=arrivals)
+        )
 
 
 def _take_page(waiting: list[_Held]) -> list[_Held]:

@@ -8,13 +8,15 @@ one. So a client reads its own writes, and a job those of every job that ended b
 import asyncio
 import math
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar, get_origin
 
 from nestor.kvs.relay.cache import Cache
 from nestor.kvs.relay.fences import Fences
 from nestor.kvs.relay.upstream import Upstream
+from nestor.protocol import operations
 from nestor.protocol.errors import NestorError
-from nestor.protocol.requests import Envelope, pack_error, pack_result
+from nestor.protocol.requests import Envelope, Operation, pack_error, pack_result
+from nestor.protocol.store import Admission, Stored
 from nestor.protocol.wire import VERSION, unpack
 
 Send = Callable[[bytes], None]
@@ -22,15 +24,21 @@ Serve = Callable[..., Awaitable[Any]]
 
 _REQUESTS_A_CLIENT = 4096  # open here at once; the leader takes the rest
 _HEADER_BYTES = 64  # within which a request names its operation
-_LOCAL_OPERATIONS: dict[str, dict[str, type]] = {
-    "kvs_get": {"key": str},
-    "kvs_wait": {"key": str, "after": int, "wait": float},
-    "kvs_arrive": {"fence": str, "count": int, "arrivals": tuple},
-}
-_ASKED_OPERATIONS: dict[str, dict[str, type]] = {
-    "kvs_sync": {"since": int, "at_least": int, "keys": tuple, "wait": float},
-    "kvs_arrive": _LOCAL_OPERATIONS["kvs_arrive"],
-}
+
+
+def _wire_types(*served: Operation[..., Any]) -> dict[str, dict[str, type]]:
+    """The type of each argument as it is unpacked, by the name of its operation."""
+    return {
+        operation.name: {
+            name: tuple if get_origin(kind) is list else kind
+            for name, kind in operation.parameters.items()
+        }
+        for operation in served
+    }
+
+
+_LOCAL_OPERATIONS = _wire_types(operations.kvs_get, operations.kvs_wait, operations.kvs_arrive)
+_ASKED_OPERATIONS = _wire_types(operations.kvs_sync, operations.kvs_arrive)
 
 
 class _Client(Protocol):
@@ -50,9 +58,9 @@ class StoreRelay(Generic[Connection]):
         self._cache = Cache(self._upstream, self._spawn)
         self._fences = Fences(self._upstream, self._spawn)
         self._local: dict[str, Serve] = {
-            "kvs_get": self._get,
-            "kvs_wait": self._wait,
-            "kvs_arrive": self._arrive,
+            operations.kvs_get.name: self._get,
+            operations.kvs_wait.name: self._wait,
+            operations.kvs_arrive.name: self._arrive,
         }
         self._heard_of = 0  # the latest version that a client here may know of
         self._tasks: set[asyncio.Task[None]] = set()
@@ -76,7 +84,8 @@ class StoreRelay(Generic[Connection]):
 
     def on_ask(self, answer: Send, payload: bytes) -> None:
         if request := _read(payload, _ASKED_OPERATIONS):
-            serve = self._cache.sync if request.operation == "kvs_sync" else self._fences.arrive
+            is_sync = request.operation == operations.kvs_sync.name
+            serve = self._cache.sync if is_sync else self._fences.arrive
             self._spawn(_answer(answer, request, serve))
 
     # From this node's clients
@@ -85,7 +94,7 @@ class StoreRelay(Generic[Connection]):
         request = _read(payload, _LOCAL_OPERATIONS) if self._upstream.send else None
         if request is None or len(self._open.get(connection, ())) >= _REQUESTS_A_CLIENT:
             self._pass_on(connection, payload)
-        elif request.operation == "kvs_get" and (
+        elif request.operation == operations.kvs_get.name and (
             stored := self._cache.peek(request.arguments["key"], self._heard_of)
         ):
             connection.send(pack_result(request.id, stored))
@@ -100,13 +109,13 @@ class StoreRelay(Generic[Connection]):
             task.cancel()
         self._closed(connection)
 
-    async def _get(self, key: str) -> Any:
+    async def _get(self, key: str) -> Stored:
         return await self._cache.get(key, self._heard_of)
 
-    async def _wait(self, key: str, after: int, wait: float) -> Any:
+    async def _wait(self, key: str, after: int, wait: float) -> Stored | None:
         return await self._cache.wait(key, after, wait, self._heard_of)
 
-    async def _arrive(self, fence: str, count: int, arrivals: list[bytes]) -> Any:
+    async def _arrive(self, fence: str, count: int, arrivals: list[bytes]) -> list[Admission | str]:
         outcomes = await self._fences.arrive(fence, count, arrivals)
         for outcome in outcomes:
             match outcome:
@@ -133,14 +142,14 @@ async def _answer(send: Send, request: Envelope, serve: Serve) -> None:
         send(pack_error(request.id, error))
 
 
-def _read(payload: bytes, operations: dict[str, dict[str, type]]) -> Envelope | None:
+def _read(payload: bytes, served: dict[str, dict[str, type]]) -> Envelope | None:
     """None if it is for the leader to answer, or to refuse."""
     if b"kvs_" not in payload[:_HEADER_BYTES]:
         return None
     try:
         request = Envelope._make(unpack(payload))
         types = {name: type(value) for name, value in request.arguments.items()}
-        is_local = request.version == VERSION and types == operations.get(request.operation)
+        is_local = request.version == VERSION and types == served.get(request.operation)
     except (ValueError, TypeError, AttributeError):
         return None
     return (

@@ -5,9 +5,8 @@ import contextlib
 import os
 from collections.abc import Callable
 from itertools import count
-from typing import Any
 
-from nestor.protocol.requests import Envelope, Reply
+from nestor.protocol.requests import Envelope, R, Reply, Request
 from nestor.protocol.wire import VERSION, pack, unpack
 
 REPEAT_SECONDS = 10.0  # between followers nothing tells of a lost packet
@@ -22,9 +21,9 @@ class Upstream:
         self._ids = count(1)
         self._unanswered: dict[int, tuple[bytes, asyncio.Future[Reply]]] = {}
 
-    async def ask(self, operation: str, /, **arguments: Any) -> Any:
-        number = next(self._ids)
-        payload = pack(Envelope(VERSION, self._token, number, 0, operation, arguments))
+    async def ask(self, request: Request[R]) -> R:
+        number, name = next(self._ids), request.operation.name
+        payload = pack(Envelope(VERSION, self._token, number, 0, name, request.arguments))
         reply: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
         self._unanswered[number] = (payload, reply)
         try:
@@ -34,7 +33,7 @@ class Upstream:
                 await asyncio.wait([reply], timeout=REPEAT_SECONDS)
         finally:
             del self._unanswered[number]
-        return reply.result().result()
+        return request.read(reply.result())
 
     def on_answer(self, payload: bytes) -> None:
         reply = Reply._make(unpack(payload))

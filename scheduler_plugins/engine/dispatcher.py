@@ -6,9 +6,9 @@ it is synchronous, and the time is always passed in.
 
 from collections.abc import Hashable, Set
 from math import inf
-from typing import Any
 
 from nestor.protocol.errors import RefusedError
+from nestor.protocol.replies import Load, Usage
 from nestor.protocol.shape import Shape
 from nestor.resources.allocation import Allocation
 from nestor.resources.bitsets import members
@@ -303,10 +303,10 @@ class Dispatcher:
     def idle_nodes(self) -> list[str]:
         return [self._ledger.index.names[node] for node in members(self._ledger.free.idle_nodes())]
 
-    def usage(self) -> dict[str, Any]:
+    def usage(self) -> Usage:
         return usage(self._ledger)
 
-    def load(self) -> dict[str, Any]:
+    def load(self) -> Load:
         return load(self._ledger)
 
     def free(self) -> dict[str, float]:

@@ -6,9 +6,11 @@ from contextlib import closing
 
 from nestor.api._transport.session import Session
 from nestor.api._transport.waiters import BlockingWaiter
+from nestor.protocol import operations
 from nestor.protocol.arrays import Indexes
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.ids import format_id
+from nestor.protocol.replies import Circumstances, Run, Submission
 from nestor.protocol.spec import JobSpec
 from nestor.protocol.states import PURGED
 from nestor.report.recorded import JobPage, ask, job_pages, runs_between
@@ -17,7 +19,6 @@ from nestor.scheduler_plugins import Demand
 from nestor.simulator.machines import MachineChoice
 from nestor.simulator.readers.builder import TraceBuilder
 from nestor.simulator.trace import After, Trace, TraceJob
-from nestor.storage.jobs.runs import Circumstances, Run, Submission
 from nestor.storage.state_dir import StateDir
 
 
@@ -25,7 +26,7 @@ def read_instance(state_dir: StateDir, hint: str | None, choice: MachineChoice) 
     if not state_dir.database.exists():
         raise RefusedError("is no state directory; name one under .nestor/, or a trace file")
     with closing(Session(BlockingWaiter(), state_dir, hint)) as session:
-        if (graph := ask(session, "recorded_graph")) is None:
+        if (graph := ask(session, operations.recorded_graph())) is None:
             raise RefusedError("has recorded no resources yet; run some jobs in it first")
         machine = choice.for_recorded(ResourceGraph.unpack(graph))
         builder = TraceBuilder(state_dir.path.name, machine)
@@ -33,15 +34,15 @@ def read_instance(state_dir: StateDir, hint: str | None, choice: MachineChoice) 
         for page in job_pages(session):
             _read_page(session, page, builder)
             max_running |= {str(row.id): spec.max_running for row, spec in page if spec.max_running}
-        if purged := ask(session, "counts")["purged"]:
+        if purged := ask(session, operations.counts())["purged"]:
             builder.skip(PURGED, None, purged)
         return builder.finish(max_running)
 
 
 def _read_page(session: Session, page: JobPage, builder: TraceBuilder) -> None:
     first, last = page[0][0].id, page[-1][0].id
-    rows = ask(session, "circumstances", first_job=first, last_job=last)
-    found = {each.id: each for each in map(Circumstances._make, rows)}
+    rows = ask(session, operations.circumstances(first_job=first, last_job=last))
+    found = {each.id: each for each in rows}
     # One that is missing was purged a moment ago.
     jobs = {row.id: _Job(row, spec, found[row.id]) for row, spec in page if row.id in found}
     replayed: Counter[int] = Counter()

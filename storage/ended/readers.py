@@ -1,104 +1,116 @@
-"""Answers in place of the leader of an instance that has ended, from its state directory."""
+"""The answers that differ from the database's own once an instance has ended.
+
+What was running when the leader died will run again, and so is shown as pending.
+"""
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from typing import Any
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from typing import Any, Literal, NamedTuple
 
-from nestor.api._transport.dialing import has_ended
-from nestor.kvs import keyspace
+from nestor.protocol import operations
 from nestor.protocol.errors import NoInstanceError, StoppedError
 from nestor.protocol.ids import parse_id
+from nestor.protocol.operations import Cursor, Ids
+from nestor.protocol.replies import (
+    Counts,
+    ElementsPage,
+    Glanced,
+    GlancedJob,
+    Info,
+    JobRecord,
+    JobsPage,
+    OutputPage,
+    Usage,
+)
+from nestor.protocol.requests import Servers
 from nestor.protocol.states import ACTIVE, PENDING, RUNNING, STATES
-from nestor.storage.database import get_fact, is_blank, open_for_reading, storage_error
-from nestor.storage.jobs import glance, queries, runs
-from nestor.storage.jobs.records import Record
+from nestor.resources.graph import ResourceGraph
+from nestor.storage.database import get_fact, is_blank, open_for_reading
+from nestor.storage.jobs import glance, queries
 from nestor.storage.output.segments import read_pages
 from nestor.storage.owner import read_owner
 from nestor.storage.resuming import resume_advice
 from nestor.storage.state_dir import StateDir
 
-_QUERIES = queries.QUERIES | keyspace.QUERIES | runs.QUERIES
-_CHANGES = ("submit", "cancel", "hold", "release", "update", "retry", "purge")
+
+class Ended(NamedTuple):
+    """An instance that has ended, with its database open for reading."""
+
+    state_dir: StateDir
+    database: sqlite3.Connection
+
+    def fact(self, name: str) -> Any:
+        if (value := get_fact(self.database, name)) is None:
+            path = self.state_dir.path
+            raise NoInstanceError(f"the instance in {path} never opened; start it again")
+        return value
 
 
-def answer(state_dir: StateDir, operation: str, arguments: dict[str, Any]) -> Any:
-    try:
-        if operation in _CHANGES:
-            from nestor.storage.ended.changes import CHANGES
-
-            with _reading(state_dir):
-                pass  # or one that never ran would be given a database
-            return CHANGES[operation](state_dir, **arguments)
-        if operation == "read_output":
-            cursors = [cursor[1:] for cursor in arguments["cursors"]]
-            return read_pages(state_dir.output, cursors, arguments.get("last_bytes"))
-        if operation not in _READERS and operation not in _QUERIES:
-            raise has_ended(state_dir)
-        with _reading(state_dir) as database:
-            if operation in _READERS:
-                return _READERS[operation](state_dir, database, **arguments)
-            return _QUERIES[operation](database, **arguments)
-    except (sqlite3.Error, OSError) as error:
-        raise storage_error(state_dir.database, error) from error
-
-
-@contextmanager
-def _reading(state_dir: StateDir) -> Iterator[sqlite3.Connection]:
+def open_database(state_dir: StateDir) -> sqlite3.Connection:
     if state_dir.database.exists():
-        with closing(open_for_reading(state_dir.database)) as database:
+        with ExitStack() as unless_returned:
+            database = unless_returned.enter_context(closing(open_for_reading(state_dir.database)))
             if not is_blank(database):
-                yield database
-                return
+                unless_returned.pop_all()
+                return database
     raise NoInstanceError(f"the instance in {state_dir.path} never ran; start it again")
 
 
-def _listing(query: Callable[..., Any]) -> Callable[..., Any]:
-    """What was running when the leader died will run again, and so is pending."""
-
-    def read(state_dir: StateDir, database: sqlite3.Connection, **arguments: Any) -> Any:
-        states = [state for state in arguments.pop("states", STATES) if state != RUNNING]
-        page = query(database, states=[*states, *[RUNNING] * (PENDING in states)], **arguments)
-        _show_waiting(state_dir, page["jobs"])
-        return page
-
-    return read
+def read_output(
+    state_dir: StateDir, cursors: list[Cursor], last_bytes: int | None = None
+) -> list[OutputPage]:
+    return read_pages(state_dir.output, [cursor[1:] for cursor in cursors], last_bytes)
 
 
-def _show_waiting(state_dir: StateDir, records: Sequence[Record]) -> None:
-    waiting = f"the instance has ended; {resume_advice(state_dir, with_path=False)}"
+def _status(ended: Ended, states: Sequence[str] = STATES, **filters: Any) -> JobsPage:
+    page = queries.status(ended.database, states=_as_recorded(states), **filters)
+    _show_pending(ended, page["jobs"], no_nodes=())
+    return page
+
+
+def _elements(
+    ended: Ended, job: str, states: Sequence[str] = STATES, start: int = 0
+) -> ElementsPage:
+    page = queries.elements(ended.database, job=job, states=_as_recorded(states), start=start)
+    _show_pending(ended, page["jobs"], no_nodes=())
+    return page
+
+
+def _as_recorded(states: Sequence[str]) -> list[str]:
+    """The states in the database of the jobs that are shown in these."""
+    return [state for state in states if state != RUNNING] + [RUNNING] * (PENDING in states)
+
+
+def _show_pending(ended: Ended, records: Sequence[JobRecord | GlancedJob], no_nodes: Any) -> None:
+    waiting = f"the instance has ended; {resume_advice(ended.state_dir, with_path=False)}"
     for record in records:
         if record["state"] not in ACTIVE:
             continue
         cut_off = "interrupted: " if record["state"] == RUNNING else ""
-        record |= {"state": PENDING, "reason": cut_off + waiting}
+        record["state"], record["reason"] = PENDING, cut_off + waiting
         if counts := record.get("counts"):
-            counts |= _none_running(counts)
+            _count_as_pending(counts)
         else:
-            record |= {"nodes": (), "started_at": None}
+            record["nodes"], record["started_at"] = no_nodes, None
 
 
-def _none_running(counts: dict[str, int]) -> dict[str, int]:
-    return counts | {PENDING: counts[PENDING] + counts[RUNNING], RUNNING: 0}
+def _count_as_pending(*tallies: dict[str, int]) -> None:
+    for counts in tallies:
+        counts |= {PENDING: counts[PENDING] + counts[RUNNING], RUNNING: 0}
 
 
-def _counts(_: StateDir, database: sqlite3.Connection, **arguments: Any) -> Any:
-    counts = queries.counts(database, **arguments)
-    return counts | {kind: _none_running(counts[kind]) for kind in ("jobs", "elements")}
-
-
-def _events(_: StateDir, database: sqlite3.Connection, wait: float = 0, **arguments: Any) -> Any:
-    return queries.events(database, **arguments)
+def _counts(ended: Ended, children: Sequence[int] = ()) -> Counts:
+    counts = queries.counts(ended.database, children=children)
+    _count_as_pending(counts["jobs"], counts["elements"])
+    return counts
 
 
 def _wait(
-    state_dir: StateDir,
-    database: sqlite3.Connection,
-    jobs: Sequence[str] | None,
-    ignoring: int | None = None,
-    timeout: float | None = None,
+    ended: Ended, jobs: Ids, ignoring: int | None = None, timeout: float | None = None
 ) -> bool:
+    state_dir, database = ended
     active = {job for (job,) in database.execute("SELECT id FROM jobs WHERE ended_at IS NULL")}
     if jobs is None:
         unfinished = bool(active - {ignoring})
@@ -110,69 +122,51 @@ def _wait(
 
 
 def _is_active(database: sqlite3.Connection, job: str) -> bool:
-    page: dict[str, Any] = {"jobs": [], "next": 0}
-    while not page["jobs"] and page["next"] is not None:
-        page = queries.elements(database, job=job, states=ACTIVE, start=page["next"])
-    return bool(page["jobs"])
+    start: int | None = 0
+    while start is not None:
+        page = queries.elements(database, job=job, states=ACTIVE, start=start)
+        if page["jobs"]:
+            return True
+        start = page["next"]
+    return False
 
 
-def _fact(state_dir: StateDir, database: sqlite3.Connection, name: str) -> Any:
-    if (value := get_fact(database, name)) is None:
-        raise NoInstanceError(f"the instance in {state_dir.path} never opened; start it again")
-    return value
-
-
-def _info(state_dir: StateDir, database: sqlite3.Connection) -> Any:
-    return _fact(state_dir, database, "info") | {
-        "uri": state_dir.uri(),
-        "state_dir": str(state_dir.path),
-        "state": "crashed" if read_owner(state_dir).owner else "ended",
+def _info(ended: Ended) -> Info:
+    info: Info = ended.fact("info")
+    return info | {
+        "uri": ended.state_dir.uri(),
+        "state_dir": str(ended.state_dir.path),
+        "state": "crashed" if read_owner(ended.state_dir).owner else "ended",
         "pid": None,
         "supervisor_pid": None,
     }
 
 
-def _resources(state_dir: StateDir, database: sqlite3.Connection, format: str | None = None) -> Any:
+def _resources(ended: Ended, format: Literal["dot", "graphml"] | None = None) -> Usage | str:
     if format is None:
-        return _fact(state_dir, database, "resources")
-    from nestor.resources.graph import ResourceGraph
-
-    graph = ResourceGraph.unpack(_fact(state_dir, database, "graph"))
+        usage: Usage = ended.fact("resources")
+        return usage
+    graph = ResourceGraph.unpack(ended.fact("graph"))
     return graph.to_dot() if format == "dot" else graph.to_graphml()
 
 
-def _glance(state_dir: StateDir, database: sqlite3.Connection, limit: int) -> Any:
-    seen = glance.glance(database, limit)
-    _show_waiting(state_dir, queue := seen["running"] + seen["queue"])
-    for record in queue:
-        record["nodes"] = None
-    return seen | {
-        "at": time.time(),
-        "info": _info(state_dir, database),
-        **glance.summarize_usage(_resources(state_dir, database), limit),
-        **{kind: _none_running(seen[kind]) for kind in ("jobs", "elements")},
-        "running": [],
-        "queue": queue[:limit],
-    }
+def _glance(ended: Ended, limit: int) -> Glanced:
+    seen = glance.glance(ended.database, limit)
+    _show_pending(ended, queue := seen["running"] + seen["queue"], no_nodes=None)
+    _count_as_pending(seen["jobs"], seen["elements"])
+    seen["running"], seen["queue"] = [], queue[:limit]
+    load = glance.summarize_usage(ended.fact("resources"), limit)
+    return {**seen, **load, "at": time.time(), "info": _info(ended)}
 
 
-def _plugins(state_dir: StateDir, database: sqlite3.Connection, **changes: str | None) -> Any:
-    if any(changes.values()):
-        raise NoInstanceError("the instance has ended; give the plugin to `nestor resume`")
-    from nestor.scheduler_plugins.registry import available
-
-    info, choices = _fact(state_dir, database, "info"), available()
-    return {"current": {kind: info[kind] for kind in choices}, "available": choices}
-
-
-_READERS: dict[str, Callable[..., Any]] = {
-    "status": _listing(queries.status),
-    "elements": _listing(queries.elements),
-    "counts": _counts,
-    "events": _events,
-    "wait": _wait,
-    "info": _info,
-    "resources": _resources,
-    "glance": _glance,
-    "plugins": _plugins,
-}
+READERS: Servers[Ended] = dict(
+    [
+        operations.status.served_by(_status),
+        operations.elements.served_by(_elements),
+        operations.counts.served_by(_counts),
+        operations.wait.served_by(_wait),
+        operations.info.served_by(_info),
+        operations.resources.served_by(_resources),
+        operations.glance.served_by(_glance),
+    ]
+)

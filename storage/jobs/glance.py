@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from nestor.protocol.errors import RefusedError
+from nestor.protocol.replies import GlancedJob, GlancedJobs, GlancedLoad, Load
 from nestor.protocol.spec import JobSpec, unpack_spec
 from nestor.protocol.states import PENDING, RUNNING, STATES
 from nestor.resources.graph import NODE
@@ -35,7 +36,7 @@ def check_limit(limit: int) -> None:
         raise RefusedError(f"cannot list {limit} jobs; ask for 1 to {queries.PAGE_ROWS:,}")
 
 
-def glance(database: sqlite3.Connection, limit: int, queue: Sequence[int] = ()) -> dict[str, Any]:
+def glance(database: sqlite3.Connection, limit: int, queue: Sequence[int] = ()) -> GlancedJobs:
     """The counts, and so many jobs that run, wait and have ended. `queue` names those due next."""
     check_limit(limit)
 
@@ -46,7 +47,7 @@ def glance(database: sqlite3.Connection, limit: int, queue: Sequence[int] = ()) 
     def rows(clause: str, *values: int) -> list[Any]:
         return database.execute(f"{_JOBS} {clause}", values).fetchall()
 
-    def records(found: Iterable[Sequence[Any]]) -> list[dict[str, Any]]:
+    def records(found: Iterable[Sequence[Any]]) -> list[GlancedJob]:
         return [_record(database, spec_of(row[1]), row) for row in found]
 
     marks = ",".join("?" * len(queue))
@@ -62,7 +63,7 @@ def glance(database: sqlite3.Connection, limit: int, queue: Sequence[int] = ()) 
     }
 
 
-def _record(database: sqlite3.Connection, spec: JobSpec, row: Sequence[Any]) -> dict[str, Any]:
+def _record(database: sqlite3.Connection, spec: JobSpec, row: Sequence[Any]) -> GlancedJob:
     job, _, size, name, state, reason, submitted_at, started_at, ended_at, *counted = row
     counts = {PENDING: size - sum(counted), **dict(zip(_COUNTED, counted, strict=True))}
     nodes, shape = None, spec.variant(0).shape
@@ -87,13 +88,16 @@ def _record(database: sqlite3.Connection, spec: JobSpec, row: Sequence[Any]) -> 
     }
 
 
-def summarize_usage(usage: dict[str, Any], limit: int) -> dict[str, Any]:
+def summarize_usage(usage: Load, limit: int) -> GlancedLoad:
     """Of the ledger's usage, the pools and so many of the fullest edges, in the graph's order."""
-    edges = [edge for edge in usage["edges"] if edge["bandwidth"]]
-    fullest = sorted(range(len(edges)), key=lambda at: -edges[at]["used"] / edges[at]["bandwidth"])
+    edges = usage["edges"]
+    shares = {
+        at: edge["used"] / most for at, edge in enumerate(edges) if (most := edge["bandwidth"])
+    }
+    fullest = sorted(shares, key=lambda at: -shares[at])
     return {
         "total": usage["total"],
         "free": usage["free"],
         "edges": [edges[at] for at in sorted(fullest[:limit])],
-        "edge_count": len(edges),
+        "edge_count": len(shares),
     }

@@ -5,7 +5,7 @@ to work out, as it does for anything that it reads.
 """
 
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from nestor.protocol.arrays import Indexes
@@ -136,8 +136,3 @@ def _active(
     if selection.jobs is None:
         return ((str(job), JobId(job)) for job in active)
     return ((text, target) for text, target in targets if target.job in active)
-
-
-ACTIONS: dict[str, Callable[..., list[str]]] = {
-    action.__name__: action for action in (cancel, hold, release, update)
-}

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from nestor.protocol.arrays import Indexes
 from nestor.protocol.errors import RefusedError
+from nestor.protocol.replies import JobRecord
 from nestor.protocol.spec import JobSpec
 from nestor.protocol.states import COMPLETED, PENDING, PURGED, STATES
 from nestor.storage.jobs.purged_jobs import Tombstone, find_tombstone
-from nestor.storage.jobs.records import Element, JobColumns, Record, RecordedJob, find_job
+from nestor.storage.jobs.records import Element, JobColumns, RecordedJob, find_job
 
 
 def find_outcome(database: sqlite3.Connection, job: int) -> RecordedJob:
@@ -46,13 +47,13 @@ class _PurgedJob(RecordedJob):
         self._indexes = Indexes(outcomes.indexes) if outcomes.indexes else None
         self._command = ()
 
-    def _record(self, element: Element) -> Record:
+    def _record(self, element: Element) -> JobRecord:
         record = super()._record(element)
         if self._indexes is None:
             record |= {"exit_code": self._tombstone.exit_code, "signal": self._tombstone.signal}
         return record
 
-    def element_record(self, element: Element) -> Record:
+    def element_record(self, element: Element) -> JobRecord:
         record = super().element_record(element)
         return record | {"exit_code": 0} if element.state == COMPLETED else record
 

@@ -5,15 +5,24 @@ itself. A page names the `next` one, or None if it is the last.
 """
 
 import sqlite3
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
+from nestor.protocol import operations
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.ids import format_id, parse_id
+from nestor.protocol.replies import (
+    Counts,
+    ElementOutput,
+    ElementsPage,
+    EventsPage,
+    JobsPage,
+    OutputsPage,
+)
+from nestor.protocol.requests import Servers
 from nestor.protocol.states import PENDING, STATES
 from nestor.protocol.wire import unpack
 from nestor.storage.jobs.purged_records import find_outcome
-from nestor.storage.jobs.records import JOB_COLUMNS, Record, RecordedJob, as_glob, find_job
+from nestor.storage.jobs.records import JOB_COLUMNS, RecordedJob, as_glob, find_job
 from nestor.storage.jobs.totals import read_totals
 
 PAGE_ROWS = 1000
@@ -42,7 +51,7 @@ def status(
     of_elements: bool = False,
     name: str | None = None,
     start: int = 0,
-) -> dict[str, Any]:
+) -> JobsPage:
     """Jobs by id. With `of_elements`, an array matches if any element is in one of `states`."""
     _check_states(states)
     if jobs is not None:
@@ -64,13 +73,13 @@ def status(
 
 def elements(
     database: sqlite3.Connection, *, job: str, states: Sequence[str] = STATES, start: int = 0
-) -> dict[str, Any]:
+) -> ElementsPage:
     """The elements that an id names, from the position `start` on, and any worker of each."""
     _check_states(states)
     job_id = parse_id(job)
     recorded = find_outcome(database, job_id.job)
     found, following = recorded.elements(job_id, start, PAGE_ROWS, states)
-    records: list[Record] = [recorded.element_record(element) for element in found]
+    records = [recorded.element_record(element) for element in found]
     return {"jobs": records, "runners": [element.runner for element in found], "next": following}
 
 
@@ -81,7 +90,7 @@ def outputs(
     attempt: int | None = None,
     start: int = 0,
     skip: bool = False,
-) -> dict[str, Any]:
+) -> OutputsPage:
     """Where the output lies of each element's latest attempt, or of the one with that number.
 
     With `skip`, the page begins at an element that has started.
@@ -96,12 +105,12 @@ def outputs(
         number = latest if attempt is None else attempt
         chosen = element.attempt if number == latest else recorded.attempt(element.position, number)
         rows.append(
-            (
+            ElementOutput(
                 format_id(job_id.job, recorded.index(element.position)),
                 element.position,
                 element.state,
                 latest,
-                chosen and chosen.state,
+                chosen.state if chosen else None,
                 unpack(chosen.output) if chosen and chosen.output else (),
                 element.runner,
             )
@@ -109,7 +118,7 @@ def outputs(
     return {"elements": rows, "next": following, "file": recorded.spec.output}
 
 
-def counts(database: sqlite3.Connection, *, children: Sequence[int] = ()) -> dict[str, Any]:
+def counts(database: sqlite3.Connection, *, children: Sequence[int] = ()) -> Counts:
     """How many jobs and elements are in each state, and which of `children` a user submitted."""
     is_listed = "SELECT 1 FROM jobs WHERE id = ? AND NOT is_worker"
     totals = read_totals(database)
@@ -128,8 +137,9 @@ def events(
     job: int | None = None,
     of_instance: bool = False,
     indexes: tuple[int, int] | None = None,
-) -> dict[str, Any]:
-    """Events as (time, job, index, kind, detail), and the cursor to go on from.
+    wait: float = 0,
+) -> EventsPage:
+    """Some events, and the cursor to go on from. To `wait` for one is up to a leader.
 
     `indexes` leaves out the elements below the first and above the second. A page may then be
     empty though its cursor has moved.
@@ -167,11 +177,13 @@ def _check_states(states: Sequence[str]) -> None:
             raise RefusedError(f"{state!r:.40} is not a state; choose from {', '.join(STATES)}")
 
 
-QUERIES: dict[str, Callable[..., Any]] = {
-    "status": status,
-    "elements": elements,
-    "outputs": outputs,
-    "counts": counts,
-    "events": events,
-    "last_event": last_event,
-}
+QUERIES: Servers[sqlite3.Connection] = dict(
+    [
+        operations.status.served_by(status),
+        operations.elements.served_by(elements),
+        operations.outputs.served_by(outputs),
+        operations.counts.served_by(counts),
+        operations.events.served_by(events),
+        operations.last_event.served_by(last_event),
+    ]
+)

@@ -12,14 +12,13 @@ from nestor.protocol.formats.hostlist import expand
 from nestor.protocol.ids import JobId, format_id
 from nestor.protocol.idset import IdSet
 from nestor.protocol.placeholders import element_values, fill
+from nestor.protocol.replies import JobRecord
 from nestor.protocol.spec import JobSpec, unpack_spec
 from nestor.protocol.states import CANCELLED, PENDING, RUNNING, STATES
 from nestor.protocol.wire import unpack
 from nestor.storage.database import get_blob
 from nestor.storage.jobs.purged_jobs import missing_job
 from nestor.storage.jobs.rows import AttemptRow
-
-Record = dict[str, Any]
 
 _ATTEMPTS = f"SELECT {', '.join(AttemptRow._fields)} FROM attempts WHERE job = ?"
 _SAMPLED_ATTEMPTS = 1000  # an array's nodes are those of its last elements to start
@@ -111,7 +110,7 @@ class RecordedJob:
             count -= stop - low
         return found, None
 
-    def record(self) -> Record:
+    def record(self) -> JobRecord:
         job = self._job
         if self._indexes is None:
             latest = None if job.started_at is None else self._latest_attempts(0, 1).get(0)
@@ -126,7 +125,7 @@ class RecordedJob:
             "counts": {PENDING: job.size - sum(counts.values()), **counts},
         }
 
-    def element_record(self, element: Element) -> Record:
+    def element_record(self, element: Element) -> JobRecord:
         record = self._record(element)
         if (index := self.index(element.position)) is not None:
             record |= {"id": format_id(self._job.id, index), "index": index, "item": None}
@@ -145,7 +144,7 @@ class RecordedJob:
             _, record["time_limit"], record["priority"] = self.spec.variant(element.position)
         return record
 
-    def _record(self, element: Element) -> Record:
+    def _record(self, element: Element) -> JobRecord:
         latest = element.attempt
         # An attempt that was given up says nothing about the element as it is now.
         shown = latest if latest and (latest.final or element.state == RUNNING) else None
@@ -154,15 +153,15 @@ class RecordedJob:
             "name": self._job.name,
             "state": element.state,
             "reason": element.reason,
-            "exit_code": shown and shown.exit_code,
-            "signal": shown and shown.signal,
+            "exit_code": shown.exit_code if shown else None,
+            "signal": shown.signal if shown else None,
             "attempts": latest.number if latest else 0,
             "nodes": _expand(shown.nodes) if shown else (),
             "submitted_at": self._job.submitted_at,
-            "started_at": shown and shown.started_at,
-            "ended_at": (shown and shown.ended_at) or element.ended_at,
-            "cpu_seconds": shown and shown.cpu_seconds,
-            "max_rss_bytes": shown and shown.max_rss_bytes,
+            "started_at": shown.started_at if shown else None,
+            "ended_at": (shown.ended_at if shown else None) or element.ended_at,
+            "cpu_seconds": shown.cpu_seconds if shown else None,
+            "max_rss_bytes": shown.max_rss_bytes if shown else None,
             "expected_start": None,
             "command": self._command,
             "priority": self.spec.priority,

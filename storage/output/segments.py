@@ -9,10 +9,11 @@ import os
 import struct
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 from zlib import crc32
 
 from nestor.protocol.invocation import STDERR, STDOUT
+from nestor.protocol.replies import OutputPage
 
 FILE_NOTE = 3  # a chunk that is no output, but says where that went; see output_files.py
 SEGMENT_BYTES = 256 * 2**20  # beyond this, new chains begin in a new file
@@ -72,16 +73,9 @@ class SegmentWriter:
         return Chain(self._current)
 
 
-class Page(NamedTuple):
-    chunks: Sequence[tuple[int, int, bytes]]  # rank, stream, data
-    offset: int
-    consumed: bool
-    more: bool  # the page is full, rather than the chain at its end
-
-
 def read_pages(
     directory: os.PathLike[str], cursors: Sequence[Sequence[Any]], last_bytes: int | None = None
-) -> list[Page]:
+) -> list[OutputPage]:
     """Read on from each cursor in turn, about `PAGE_BYTES` in all.
 
     A cursor is a segment, an offset in it, and whether the chunk there has been read.
@@ -101,7 +95,7 @@ def read_pages(
                 else:
                     page = _read_end(descriptors[segment], offset, last_bytes)
             except FileNotFoundError:
-                page = Page((), offset, consumed, more=False)
+                page = OutputPage((), offset, consumed, more=False)
             budget -= sum(_HEADER.size + len(data) for _, _, data in page.chunks)
             pages.append(page)
     finally:
@@ -128,7 +122,7 @@ def _headers(descriptor: int, offset: int) -> Iterator[tuple[int, int, int]]:
         offset = following
 
 
-def _read_end(descriptor: int, first: int, last_bytes: int) -> Page:
+def _read_end(descriptor: int, first: int, last_bytes: int) -> OutputPage:
     kept: defaultdict[int, deque[tuple[int, int]]] = defaultdict(deque)
     kept_bytes: defaultdict[int, int] = defaultdict(int)
     for offset, size, stream in _headers(descriptor, first):
@@ -138,10 +132,10 @@ def _read_end(descriptor: int, first: int, last_bytes: int) -> Page:
             kept_bytes[stream] -= kept[stream].popleft()[1]
     offsets = sorted(offset for chunks in kept.values() for offset, _ in chunks)
     chunks = [chunk for at in offsets for chunk in _read_page(descriptor, at, False, 1).chunks]
-    return Page(chunks, offsets[-1] if offsets else first, bool(offsets), more=False)
+    return OutputPage(chunks, offsets[-1] if offsets else first, bool(offsets), more=False)
 
 
-def _read_page(descriptor: int, offset: int, consumed: bool, budget: int) -> Page:
+def _read_page(descriptor: int, offset: int, consumed: bool, budget: int) -> OutputPage:
     chunks: list[tuple[int, int, bytes]] = []
     candidate, skip = offset, consumed
     while budget > 0:
@@ -159,4 +153,4 @@ def _read_page(descriptor: int, offset: int, consumed: bool, budget: int) -> Pag
         if following <= candidate:
             break
         candidate, skip = following, False
-    return Page(chunks, offset, consumed, more=budget <= 0)
+    return OutputPage(chunks, offset, consumed, more=budget <= 0)

@@ -15,6 +15,7 @@ from nestor.protocol.spec import JobSpec, unpack_spec
 from nestor.protocol.states import CANCELLED, COMPLETED, PURGED
 from nestor.protocol.wire import unpack
 from nestor.storage.database import get_blob, get_fact
+from nestor.storage.epoch import CommandRecord
 from nestor.storage.jobs.loading import ended_elements, spec_of
 from nestor.storage.jobs.purged_jobs import Outcomes, find_tombstone, missing_job
 from nestor.storage.jobs.records import as_glob
@@ -78,8 +79,8 @@ def _still_to_replay(database: sqlite3.Connection, jobs: Sequence[int]) -> set[i
 
     By then the shell has emptied the file of `nestor run sort > sorted.txt`.
     """
-    *_, command_status = get_fact(database, "command", (0,))
-    if get_fact(database, "finished") and command_status == 0:
+    command = CommandRecord._make(get_fact(database, "command", CommandRecord()))
+    if get_fact(database, "finished") and command.status == 0:
         return set()
     is_attached = cache(lambda spec: unpack_spec(get_blob(database, spec)).attached)
     rows = database.execute(
