@@ -14,12 +14,17 @@ from nestor.broker.core.parent.grant import Plea, Tenant, Withdraw
 from nestor.broker.leader.loop import Leader
 from nestor.protocol.errors import NestorError
 from nestor.protocol.holdings import GiveBack, Grow, Holdings
+from nestor.protocol.requests import Operation, Request
 from nestor.protocol.settings import Settings
 from nestor.resources.graph import ResourceGraph
 from nestor.storage.state_dir import parse_uri
 
 PATIENCE_SECONDS = 3.0  # with a parent, while this child is stopping
 _OPERATIONS = {Grow: "grant_more", Withdraw: "withdraw", GiveBack: "take_back"}
+
+
+def _request(name: str, **arguments: Any) -> Request[Any]:
+    return Request(Operation(name, _request, lambda body: body), arguments)
 
 
 class ParentLink:
@@ -34,13 +39,13 @@ class ParentLink:
     async def open(cls, settings: Settings, own_node: str) -> "ParentLink":
         session = Session(LoopWaiter(), *parse_uri(os.environ["NESTOR_URI"]))
         attempt = int(settings.generation)
-        holdings = Holdings._make(await session.call("move_in", attempt=attempt))
+        holdings = Holdings._make(await session.call(_request("move_in", attempt=attempt)))
         grant = ResourceGraph.unpack(holdings.graph)
         return cls(session, attempt, Tenant(own_node, holdings, grant))
 
     async def read_clock_offset(self) -> float:
         """The grant ends by the parent's clock, whatever this host's wall clock says."""
-        parent_time: float = await self._session.call("clock")
+        parent_time: float = await self._session.call(_request("clock"))
         return parent_time - time.monotonic()
 
     def serve(self, leader: Leader) -> None:
@@ -51,7 +56,7 @@ class ParentLink:
         leader.spawn(self._unless_orphaned(self._send_pleas()))
 
     async def call(self, operation: str, **arguments: Any) -> Any:
-        return await self._session.call(operation, attempt=self._attempt, **arguments)
+        return await self._session.call(_request(operation, attempt=self._attempt, **arguments))
 
     async def was_cancelled(self) -> bool:
         with contextlib.suppress(NestorError, TimeoutError):
@@ -83,12 +88,14 @@ class ParentLink:
             await leader.until(lambda: outbox)
             plea = outbox.pop(0)
             operation = _OPERATIONS[type(plea)]
-            reply = await self._session.send(operation, attempt=self._attempt, **plea._asdict())
+            reply = await self._session.send(
+                _request(operation, attempt=self._attempt, **plea._asdict())
+            )
             leader.spawn(self._hear(plea, reply))
 
     async def _hear(self, plea: Plea, reply: Any) -> None:
         with contextlib.suppress(NestorError):  # the parent is gone, as `_follow` finds too
-            refusal, holdings = (await reply).result()
+            refusal, holdings = await reply
             self._leader.now()
             own_grant.on_reply(self._leader.state, plea, refusal, Holdings._make(holdings))
             self._heed()

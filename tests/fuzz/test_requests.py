@@ -22,7 +22,8 @@ from nestor.storage.state_dir import parse_uri
 from support.fuzz import EFFORT, FLOATS, INTEGERS, TEXTS, altered, odd_value
 from support.waiting import PATIENCE_SECONDS
 
-OPERATIONS = {function.__name__: function for function in handlers._FUNCTIONS} | QUERIES
+OPERATIONS = {function.__name__: function for function in handlers._FUNCTIONS}
+OPERATIONS |= {operation.name: query for operation, query in QUERIES.items()}
 del OPERATIONS["stop"], OPERATIONS["command_ended"]  # they would be obeyed
 IDS = ["1", "2", "3", "2_1", "2_[1-3]", "2_[3-1]", "2_[1-9:0]", "1_1", "0", "9" * 18, "1/1"]
 WORDS = [*TEXTS, *IDS, "pending", "running", "failed", "node0", "node1", "easy", "knn:neighbours=0"]

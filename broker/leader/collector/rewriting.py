@@ -12,7 +12,7 @@ from nestor.storage.jobs import queries
 
 async def rewrite(leader: Leader, job: int, template: Template, files: SharedFiles) -> None:
     """`files` learns which paths are now current, and what went wrong."""
-    start = 0
+    start: int | None = 0
     try:
         await leader.commit()
         while start is not None and not files.failure:

@@ -24,7 +24,7 @@ async def glance(call: Call, limit: int) -> dict[str, Any]:
     return {"at": now, "info": leader.lifecycle.info(), **usage, **seen}
 
 
-def _bring_up_to_date(state: State, record: dict[str, Any]) -> None:
+def _bring_up_to_date(state: State, record: Any) -> None:
     job = state.jobs.get(int(record["id"]))
     if job is None:
         return

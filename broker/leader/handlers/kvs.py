@@ -48,17 +48,17 @@ async def kvs_stats(call: Call) -> dict[str, int]:
     return await store.read(keyspace.stats) | {"requests": store.requests}
 
 
-async def kvs_names(call: Call, directory: str, start: str) -> dict[str, Any]:
+async def kvs_names(call: Call, directory: str, start: str) -> Any:
     query = partial(keyspace.names, directory=check_directory(directory), start=start)
     return await _store(call).read(query)
 
 
-async def kvs_items(call: Call, directory: str, start: str) -> dict[str, Any]:
+async def kvs_items(call: Call, directory: str, start: str) -> Any:
     query = partial(keyspace.items, directory=check_directory(directory), start=start)
     return await _store(call).read(query)
 
 
-async def kvs_changes(call: Call, directory: str, cursor: int, wait: float) -> dict[str, Any]:
+async def kvs_changes(call: Call, directory: str, cursor: int, wait: float) -> Any:
     return await _store(call).changes(check_directory(directory), cursor, wait)
 
 

@@ -14,8 +14,9 @@ from nestor.broker.leader.loop import Leader
 from nestor.protocol.errors import StorageError
 from nestor.protocol.ids import JobId, parse_id
 from nestor.protocol.states import ACTIVE, PENDING
-from nestor.storage.jobs import runs
-from nestor.storage.jobs.queries import QUERIES
+from nestor.storage.jobs import queries, runs
+
+QUERIES = {each.name: query for each, query in (queries.QUERIES | runs.QUERIES).items()}
 
 
 async def wait(
@@ -97,7 +98,7 @@ async def _events(call: Call) -> Any:
 
 
 HANDLERS: dict[str, Callable[[Call], Awaitable[Any]]] = {
-    **{name: partial(_query, query) for name, query in (QUERIES | runs.QUERIES).items()},
+    **{name: partial(_query, query) for name, query in QUERIES.items()},
     **{name: partial(_explained, QUERIES[name]) for name in ("status", "elements")},
     "events": _events,
 }
