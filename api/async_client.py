@@ -113,7 +113,7 @@ class AsyncClient:
         self, workflow: "Workflow", **options: Unpack[JobOptions]
     ) -> "dict[str, AsyncJob]":
         """Submit all of a workflow's jobs, or none. `options` lie over its defaults."""
-        from nestor.api._submit.workflow_submitting import submit_workflow
+        from nestor.api._requests.workflow_submitting import submit_workflow
 
         accepted = await submit_workflow(self._session, workflow, options)
         return {name: AsyncJob(self, str(job), old) for name, (job, old, _) in accepted.items()}

@@ -8,7 +8,7 @@ from nestor.protocol.shape import Shape
 from nestor.resources.ledger import Holding
 
 if TYPE_CHECKING:
-    from nestor.scheduler_plugins.engine.queue import Lane
+    from nestor.scheduler_plugins.queue import Lane
 
 _NO_NODES: frozenset[str] = frozenset()
 

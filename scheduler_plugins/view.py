@@ -18,11 +18,11 @@ from nestor.resources.ledger import Ledger
 from nestor.resources.need import Need
 from nestor.resources.timeline import Place, Timeline
 from nestor.resources.usage import free_totals
-from nestor.scheduler_plugins.engine.listing import Key, Listing
 from nestor.scheduler_plugins.engine.plugin_set import FAULTS, SHORTEST_RUN_SECONDS, PluginSet
-from nestor.scheduler_plugins.engine.queue import JobQueue, Lane, in_order
 from nestor.scheduler_plugins.jobs import Decision, Running, Waiting
+from nestor.scheduler_plugins.listing import Key, Listing
 from nestor.scheduler_plugins.placements.pack import Pack
+from nestor.scheduler_plugins.queue import JobQueue, Lane, in_order
 
 
 class ProposalError(Exception):

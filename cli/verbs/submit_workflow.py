@@ -19,7 +19,7 @@ def submit_workflow(
         raise click.UsageError("give --workflow or --jobspec, not both")
     workflow = Workflow.read(path)
     if dry_run:
-        from nestor.api._submit.workflow_submitting import preview_workflow
+        from nestor.api._requests.workflow_submitting import preview_workflow
         from nestor.cli.verbs.dry_run import show
 
         show(preview_workflow(workflow, options), as_json=as_json)

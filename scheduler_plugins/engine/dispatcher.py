@@ -21,7 +21,6 @@ from nestor.resources.usage import free_totals, load, usage
 from nestor.scheduler_plugins.engine.explainer import Explainer
 from nestor.scheduler_plugins.engine.plugin_set import FAULTS, PluginSet
 from nestor.scheduler_plugins.engine.preemption import Preemption
-from nestor.scheduler_plugins.engine.queue import JobQueue
 from nestor.scheduler_plugins.interface import Deny, Grant, Placement, Predictor, Queue, Scheduler
 from nestor.scheduler_plugins.jobs import (
     Decision,
@@ -32,6 +31,7 @@ from nestor.scheduler_plugins.jobs import (
     Running,
     Waiting,
 )
+from nestor.scheduler_plugins.queue import JobQueue
 from nestor.scheduler_plugins.registry import absolute_spec, available
 from nestor.scheduler_plugins.view import ProposalError, View
 

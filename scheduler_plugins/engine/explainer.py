@@ -10,8 +10,8 @@ from nestor.resources.need import Need
 from nestor.resources.shortage import describe_shortage
 from nestor.resources.timeline import Timeline
 from nestor.scheduler_plugins.engine.plugin_set import PluginSet
-from nestor.scheduler_plugins.engine.queue import JobQueue
 from nestor.scheduler_plugins.jobs import Explanation, Waiting
+from nestor.scheduler_plugins.queue import JobQueue
 from nestor.scheduler_plugins.view import View
 
 FORECAST_DEPTH = 64  # jobs further back get no expected start

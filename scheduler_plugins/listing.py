@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from heapq import heapify, heappop, heapreplace, merge
 from typing import Any
 
-from nestor.scheduler_plugins.engine.queue import Lane
 from nestor.scheduler_plugins.jobs import Waiting
+from nestor.scheduler_plugins.queue import Lane
 
 Key = Callable[[Waiting], Any]
 
