@@ -8,13 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-from nestor.protocol.shape import Shape
-from nestor.resources.bitsets import members
-
-if TYPE_CHECKING:
-    from nestor.resources.graph import Core, Gpu, ResourceGraph
+from typing import Any, NamedTuple
 
 CORE = "core"
 GPU = "gpu"
@@ -65,29 +59,6 @@ class Allocation:
 
     def tasks_on(self, node: str) -> int:
         return self.parts.get(node, _NO_PART).tasks
-
-    def cores_on(self, graph: ResourceGraph, node: str) -> tuple[Core, ...]:
-        known = graph.cores_by_id(node)
-        held = members(self.parts.get(node, _NO_PART).cores)
-        return tuple([known[core] for core in held if core in known])
-
-    def gpus_on(self, graph: ResourceGraph, node: str) -> tuple[Gpu, ...]:
-        """The GPUs held on a node, each with the thousandths that are held of it."""
-        held = dict(self.parts.get(node, _NO_PART).gpus)
-        gpus = graph.vertices[node].gpus if held else ()
-        return tuple(gpu._replace(thousandths=held[gpu.id]) for gpu in gpus if gpu.id in held)
-
-    def task_resources(
-        self, graph: ResourceGraph, shape: Shape, node: str
-    ) -> list[tuple[tuple[Core, ...], tuple[Gpu, ...]]]:
-        """The cores and GPUs of each task on a node, by local rank."""
-        tasks = self.tasks_on(node)
-        cores, gpus = self.cores_on(graph, node), self.gpus_on(graph, node)
-        if tasks <= 1:
-            return [(cores, gpus)] * tasks
-        gpus_by_task = _divide_gpus(gpus, shape, tasks)
-        near = [own[0].numa if own and own != gpus else None for own in gpus_by_task]
-        return list(zip(_divide_cores(cores, near), gpus_by_task, strict=True))
 
     def totals(self) -> dict[str, float]:
         """Amounts by pool name, leaving out those of which nothing is held."""
@@ -175,40 +146,3 @@ def _combine(
     for key, change in changes:
         result[key] = result.get(key, 0) + sign * change
     return {key: amount for key, amount in result.items() if amount > 0}
-
-
-def _divide_gpus(gpus: tuple[Gpu, ...], shape: Shape, tasks: int) -> list[tuple[Gpu, ...]]:
-    share = round(shape.gpus_per_task * WHOLE_GPU)
-    if not share or shape.gpus_per_node:
-        return [gpus] * tasks
-    size = min(share, WHOLE_GPU)
-    pieces = [
-        gpu._replace(thousandths=size) for gpu in gpus for _ in range(gpu.thousandths // size)
-    ]
-    each = share // size
-    return [tuple(pieces[task * each : (task + 1) * each]) for task in range(tasks)]
-
-
-def _divide_cores(cores: tuple[Core, ...], near: list[int | None]) -> list[tuple[Core, ...]]:
-    """Cores for each task: in the NUMA domain that it names, else in any one, else in several."""
-    domains: dict[int | None, list[Core]] = {}
-    for core in cores:
-        domains.setdefault(core.numa, []).append(core)
-    each, extra = divmod(len(cores), len(near))
-    sizes = [each + (task < extra) for task in range(len(near))]
-    chosen: list[tuple[Core, ...]] = [()] * len(near)
-
-    def serve(task: int, sources: Iterable[list[Core]]) -> None:
-        for source in sources:
-            if not chosen[task] and len(source) >= sizes[task]:
-                chosen[task] = tuple(source[: sizes[task]])
-                del source[: sizes[task]]
-
-    for task, domain in enumerate(near):
-        serve(task, [domains.get(domain, [])])
-    for task in range(len(near)):
-        serve(task, domains.values())
-    leftovers = [core for domain in domains.values() for core in domain]
-    for task in range(len(near)):
-        serve(task, [leftovers])
-    return chosen

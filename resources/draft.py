@@ -265,7 +265,7 @@ def has_totals(need: Need, free: Free) -> bool:
     """Whether there is enough of what a job takes wherever it goes."""
     if need.cores > free.total_cores or need.gpus > free.total_gpus or need.flaw:
         return False
-    for account, amount in need.chokes:  # noqa: SIM110  (`all` takes four times as long)
+    for account, amount in need.bottlenecks:  # noqa: SIM110  (`all` takes four times as long)
         if amount > free.amounts[account]:
             return False
     return True

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.formats.quantities import format_rate
 from nestor.resources.allocation import CORE, GPU, IO, Account, Allocation, Part, whole_gpus
+from nestor.resources.bitsets import members
 
 if TYPE_CHECKING:
     import networkx
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 NODE = "node"
 SWITCH = "switch"
 FILESYSTEM = "filesystem"
+_NO_PART = Part()
 
 
 class Core(NamedTuple):
@@ -79,6 +81,17 @@ class ResourceGraph:
             self._cores_by_id[node] = {core.id: core for core in self.vertices[node].cores}
         return self._cores_by_id[node]
 
+    def cores_held(self, allocation: Allocation, node: str) -> tuple[Core, ...]:
+        known = self.cores_by_id(node)
+        held = members(allocation.parts.get(node, _NO_PART).cores)
+        return tuple([known[core] for core in held if core in known])
+
+    def gpus_held(self, allocation: Allocation, node: str) -> tuple[Gpu, ...]:
+        """The GPUs held on a node, each with the thousandths that are held of it."""
+        held = dict(allocation.parts.get(node, _NO_PART).gpus)
+        gpus = self.vertices[node].gpus if held else ()
+        return tuple(gpu._replace(thousandths=held[gpu.id]) for gpu in gpus if gpu.id in held)
+
     def upstream(self, names: Iterable[str]) -> list[str]:
         """These vertices and all that they lead to, nearest first."""
         found = list(names)
@@ -134,8 +147,8 @@ class ResourceGraph:
             pools = {pool: charges.get(Account(name, pool), 0) for pool in vertex.pools}
             if vertex.type == FILESYSTEM:  # edges alone would not tell two file systems apart
                 pools[IO] = charges.get(Account(name, IO), 0)
-            cores = _cores_in(vertex, allocation.parts.get(name, Part()).cores)
-            gpus = allocation.gpus_on(self, name)
+            cores = _cores_in(vertex, allocation.parts.get(name, _NO_PART).cores)
+            gpus = self.gpus_held(allocation, name)
             vertices.append(replace(vertex, pools=pools, cores=cores, gpus=gpus))
         edges = [
             edge if edge.bandwidth is None else edge._replace(bandwidth=_charge(allocation, edge))

@@ -13,6 +13,7 @@ from nestor.resources.bitsets import bitset, lowest
 from nestor.resources.draft import first_fit
 from nestor.resources.free import Claim, Free
 from nestor.resources.graph import ResourceGraph
+from nestor.resources.holding import Holding
 from nestor.resources.index import GraphIndex
 from nestor.resources.need import Need
 from nestor.resources.numa import pick_by_domain
@@ -21,17 +22,6 @@ from nestor.resources.shortage import describe_shortage
 
 CACHED_SHAPES = 4096
 PROJECTION_UPDATES = 256  # after so many with no use, projections are not worth their upkeep
-
-
-class Holding:
-    """An entry in the ledger, which alone sets these fields."""
-
-    __slots__ = ("allocation", "claim", "ends_at", "serial")
-
-    allocation: Allocation
-    claim: Claim  # as much of the allocation as is in the graph
-    ends_at: float  # as expected; infinite if that is unknown
-    serial: int
 
 
 class Ledger:

@@ -48,7 +48,7 @@ class Need:
         self.gpus = (
             self.tasks * self.gpu_share + (shape.nodes or 1) * shape.gpus_per_node * WHOLE_GPU
         )
-        self.chokes = self._find_chokes()
+        self.bottlenecks = self._find_bottlenecks()
 
         self.only_cores = not (self.gpus or self.uses_memory or self.flows or shape.exclusive)
         unconstrained = self.cores_per_task == 1 and not shape.nodes and not shape.tasks_per_node
@@ -131,7 +131,7 @@ class Need:
                 self._restrict(routes.nodes, f"no node is connected to {name or known[0]}")
                 self.flows.append(Flow(IO, rate, routes, checked))
 
-    def _find_chokes(self) -> list[tuple[int, int]]:
+    def _find_bottlenecks(self) -> list[tuple[int, int]]:
         """The accounts that bear a whole flow wherever the job runs, each with that amount."""
         if not self.flows or not self.nodes:
             return []

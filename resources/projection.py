@@ -4,16 +4,11 @@ The head of a queue is reserved anew in every pass, usually for much the same ti
 projection from where the last pass left it saves replaying every run that ends before then.
 """
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from math import inf, nextafter
-from typing import TYPE_CHECKING
 
 from nestor.resources.free import Free
-
-if TYPE_CHECKING:
-    from nestor.resources.ledger import Holding
+from nestor.resources.holding import Holding
 
 
 class Projection:

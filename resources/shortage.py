@@ -33,7 +33,7 @@ def _in_all(need: Need, free: Free, state: str) -> str | None:
     if need.gpus > free.total_gpus:
         asked, there = _count(whole_gpus(need.gpus), "GPU"), whole_gpus(free.total_gpus)
         return f"needs {asked}, but the instance has {there}{state}"
-    for account, amount in need.chokes:
+    for account, amount in need.bottlenecks:
         if amount > free.amounts[account]:
             return _on_account(need, free, account, state)
     if need.cores > free.total_cores:

@@ -17,7 +17,8 @@ from operator import attrgetter
 
 from nestor.resources.draft import first_fit, has_totals
 from nestor.resources.free import Claim, Free
-from nestor.resources.ledger import Holding, Ledger
+from nestor.resources.holding import Holding
+from nestor.resources.ledger import Ledger
 from nestor.resources.need import Need
 
 Place = Callable[[Need, Free], Claim | None]

@@ -5,17 +5,13 @@ docstring is its description. It must not read a clock or a global source of ran
 simulator runs the same code.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from nestor.resources.draft import Draft
 from nestor.scheduler_plugins.jobs import Running, Waiting
-
-if TYPE_CHECKING:
-    from nestor.scheduler_plugins.view import View
+from nestor.scheduler_plugins.view import View
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from functools import partial
 from heapq import heapify, heappop, heappush
 from itertools import chain, islice, repeat
 from math import inf
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 from nestor.resources.allocation import CORE, GPU, IO, MEMORY, whole_gpus
 from nestor.resources.bitsets import EVERYTHING
@@ -18,15 +18,28 @@ from nestor.resources.ledger import Ledger
 from nestor.resources.need import Need
 from nestor.resources.timeline import Place, Timeline
 from nestor.resources.usage import free_totals
-from nestor.scheduler_plugins.engine.plugin_set import FAULTS, SHORTEST_RUN_SECONDS, PluginSet
-from nestor.scheduler_plugins.jobs import Decision, Running, Waiting
+from nestor.scheduler_plugins.jobs import Decision, DemandClass, Running, Waiting
 from nestor.scheduler_plugins.listing import Key, Listing
-from nestor.scheduler_plugins.placements.pack import Pack
-from nestor.scheduler_plugins.queue import JobQueue, Lane, in_order
+from nestor.scheduler_plugins.queue import JobQueue, in_order
+
+FAULTS = (Exception, SystemExit)  # what a plugin may raise without taking the instance down
+SHORTEST_RUN_SECONDS = 0.001  # so that every run ends after it starts
 
 
 class ProposalError(Exception):
     """A plugin asked for something that cannot be done."""
+
+
+class Plugins(Protocol):
+    """What the view needs of the plugins in use."""
+
+    packs: bool  # the placement is the default one, which needs no draft
+
+    def estimate(self, job: Waiting) -> float: ...
+
+    def place(self, draft: Draft, job: Waiting, view: "View") -> None: ...
+
+    def fall_back(self, kind: str, error: BaseException) -> None: ...
 
 
 class View:
@@ -36,13 +49,13 @@ class View:
     left out of every listing, so that they block nobody.
     """
 
-    def __init__(self, ledger: Ledger, queue: JobQueue, plugins: PluginSet) -> None:
+    def __init__(self, ledger: Ledger, queue: JobQueue, plugins: Plugins) -> None:
         self.now = 0.0
         self.failures: Counter[str] = Counter()  # by node
         self._ledger = ledger
         self._queue = queue
         self._plugins = plugins
-        self._unfit: Lane | None = None  # of the job that was last found not to fit
+        self._unfit: DemandClass | None = None  # of the job that was last found not to fit
         # The rest is shared with the dispatcher, and is no part of the plugin interface.
         self.timeline = Timeline(ledger)
         self.time_left = inf
@@ -64,7 +77,9 @@ class View:
             return self._in_order(False, by_demand)
         if by_demand:
             return self._by_key(key)
-        return self._every_job(Listing(filter(self.admits, self._queue.lanes.values()), key), False)
+        return self._every_job(
+            Listing(filter(self.admits, self._queue.classes.values()), key), False
+        )
 
     def candidates(self, *, by_demand: bool = False) -> Iterator[Waiting]:
         """Like `queue()`, but quickly passing over the jobs that want more than is free in all."""
@@ -72,8 +87,8 @@ class View:
 
     def first(self, count: int) -> list[Waiting]:
         """The first jobs in the queue with none skipped, an array once for each element."""
-        lanes = islice((e[-1] for e in self._queue.order if self.admits(e[-1])), count)
-        elements = chain.from_iterable(repeat(job, job.count) for job in in_order(lanes))
+        classes = islice((e[-1] for e in self._queue.order if self.admits(e[-1])), count)
+        elements = chain.from_iterable(repeat(job, job.count) for job in in_order(classes))
         return list(islice(elements, count))
 
     @property
@@ -100,11 +115,11 @@ class View:
 
     def size(self, job: Waiting) -> int:
         """How many cores a job takes, at least."""
-        return self._lane(job).need.cores
+        return self._class_of(job).need.cores
 
     def asks(self, job: Waiting) -> dict[str, float]:
         """What a job takes at least, by pool name."""
-        need = self._lane(job).need
+        need = self._class_of(job).need
         memory = need.tasks * need.memory_per_task
         memory += (need.shape.nodes or 1) * need.shape.memory_per_node
         asks = {CORE: need.cores, GPU: whole_gpus(need.gpus), MEMORY: memory, IO: 0}
@@ -114,20 +129,20 @@ class View:
 
     def estimate(self, job: Waiting) -> float:
         """The predicted run time in seconds; infinite if it is unknown."""
-        lane = job.lane or self._lane(job)
+        demand_class = job.demand_class or self._class_of(job)
         if job.grows is not None:
             return max(job.grows.ends_at - self.now, SHORTEST_RUN_SECONDS)
-        if lane.estimate is None:
-            lane.estimate = self._plugins.estimate(job)
-        return lane.estimate
+        if demand_class.estimate is None:
+            demand_class.estimate = self._plugins.estimate(job)
+        return demand_class.estimate
 
     def fits(self, job: Waiting) -> bool:
         """Whether a job could start now without delaying any reservation."""
-        lane = job.lane
-        if lane is None or not self.admits(lane):
+        demand_class = job.demand_class
+        if demand_class is None or not self.admits(demand_class):
             return False
-        if self.timeline.place_now(lane.need, self.estimate(job), first_fit) is None:
-            self._unfit = lane
+        if self.timeline.place_now(demand_class.need, self.estimate(job), first_fit) is None:
+            self._unfit = demand_class
             return False
         return True
 
@@ -135,24 +150,24 @@ class View:
         """Start a job, or one element of an array, if it fits; say whether it did."""
         if not self.may_start:
             raise ProposalError(f"it tried to start job {job.id} outside `schedule`")
-        lane = job.lane
-        if lane is None:
+        demand_class = job.demand_class
+        if demand_class is None:
             return False
-        need, timeline = lane.need, self.timeline
-        if need.cores <= self._ledger.free.total_cores and self.admits(lane):
+        need, timeline = demand_class.need, self.timeline
+        if need.cores <= self._ledger.free.total_cores and self.admits(demand_class):
             duration = self.estimate(job)
-            plain = type(self._plugins.placement) is Pack and not job.avoid and job.grows is None
+            plain = self._plugins.packs and not job.avoid and job.grows is None
             place: Place = first_fit if plain else partial(self._place, job)
             claim = timeline.place_now(need, duration, place)
             if claim is not None:
                 run = Running(job, self.now)
                 self._ledger.open(run, claim, need, self.now + duration)
                 timeline.note_start(claim, run.ends_at)
-                lane.estimate = None  # the predictor may know better by the lane's next turn
-                self._queue.recount(lane, job, job.count - 1)
+                demand_class.estimate = None  # the predictor may know better next time
+                self._queue.recount(demand_class, job, job.count - 1)
                 self.decisions.append(run)
                 return True
-        self._unfit = lane
+        self._unfit = demand_class
         if self.first_refused is None:
             self.first_refused = job
         return False
@@ -175,78 +190,84 @@ class View:
         Jobs that end within `slack` seconds after it may still go first. If time limits do not
         settle the start, the answer is None and the job keeps what it needs of what is free now.
         """
-        return self.timeline.reserve(self._lane(job).need, self.estimate(job), slack=slack)
+        return self.timeline.reserve(self._class_of(job).need, self.estimate(job), slack=slack)
 
     def wake_at(self, time: float) -> None:
         """Ask for a pass at this time even if nothing changes. Each pass has to ask anew."""
         if time > self.now and (self.wake_time is None or time < self.wake_time):
             self.wake_time = time
 
-    def admits(self, lane: Lane) -> bool:
-        return lane.need.possible and lane.time_limit <= self.time_left
+    def admits(self, demand_class: DemandClass) -> bool:
+        return demand_class.need.possible and demand_class.time_limit <= self.time_left
 
-    def _lane(self, job: Waiting) -> Lane:
-        if job.lane is None:
+    def _class_of(self, job: Waiting) -> DemandClass:
+        if job.demand_class is None:
             raise ProposalError(f"job {job.id} is not waiting")
-        return job.lane
+        return job.demand_class
 
     def _in_order(self, only_candidates: bool, by_demand: bool) -> Iterator[Waiting]:
         queue, free, timeline = self._queue, self._ledger.free, self.timeline
         order, position = queue.order, 0
         while position < len(order):
             entry = order[position]
-            lane = entry[4]
+            demand_class = entry[4]
             position += 1
             if only_candidates and (
-                lane.need.cores > free.total_cores
-                or (lane.need.chokes and not has_totals(lane.need, free))
+                demand_class.need.cores > free.total_cores
+                or (demand_class.need.bottlenecks and not has_totals(demand_class.need, free))
             ):
                 continue
-            if lane.need.possible and lane.time_limit <= self.time_left:
+            if demand_class.need.possible and demand_class.time_limit <= self.time_left:
                 changes, self._unfit = queue.changes, None
-                yield lane.first
+                yield demand_class.first
                 if only_candidates and (timeline.closed or not free.total_cores):
                     return
                 if queue.changes != changes:
                     position = bisect_left(order, entry)
-                elif not by_demand and self._unfit is not lane and lane.has_several:
+                elif not by_demand and self._unfit is not demand_class and demand_class.has_several:
                     # The scheduler passed over a job that it did not try. It may want the next.
-                    lanes = filter(self.admits, (each[4] for each in order[position - 1 :]))
-                    yield from self._every_job(Listing(lanes, None), only_candidates, lane.first)
+                    classes = filter(self.admits, (each[4] for each in order[position - 1 :]))
+                    yield from self._every_job(
+                        Listing(classes, None), only_candidates, demand_class.first
+                    )
                     return
 
     def _every_job(
         self, listing: Listing, only_candidates: bool, passed: Waiting | None = None
     ) -> Iterator[Waiting]:
         free, timeline = self._ledger.free, self.timeline
-        for lane, job in listing:
+        for demand_class, job in listing:
             if only_candidates and (
-                lane.need.cores > free.total_cores
-                or (lane.need.chokes and not has_totals(lane.need, free))
+                demand_class.need.cores > free.total_cores
+                or (demand_class.need.bottlenecks and not has_totals(demand_class.need, free))
             ):
-                listing.hide(lane)
+                listing.hide(demand_class)
             elif job is not passed:
                 self._unfit = None
                 yield job
                 if only_candidates and (timeline.closed or not free.total_cores):
                     return
-                if self._unfit is lane:
-                    listing.hide(lane)
+                if self._unfit is demand_class:
+                    listing.hide(demand_class)
 
     def _by_key(self, key: Key) -> Iterator[Waiting]:
-        def rank(lane: Lane) -> tuple[Any, ...]:
-            return lane.entry[0], key(lane.first), *lane.entry[1:]
+        def rank(demand_class: DemandClass) -> tuple[Any, ...]:
+            return demand_class.entry[0], key(demand_class.first), *demand_class.entry[1:]
 
         queue = self._queue
-        heap = [rank(lane) for lane in queue.lanes.values() if self.admits(lane)]
+        heap = [
+            rank(demand_class)
+            for demand_class in queue.classes.values()
+            if self.admits(demand_class)
+        ]
         heapify(heap)
         while heap:
-            lane = heappop(heap)[-1]
-            if lane.first.lane is lane:
+            demand_class = heappop(heap)[-1]
+            if demand_class.first.demand_class is demand_class:
                 changes = queue.changes
-                yield lane.first
-                if queue.changes != changes and lane.first.lane is lane:
-                    heappush(heap, rank(lane))
+                yield demand_class.first
+                if queue.changes != changes and demand_class.first.demand_class is demand_class:
+                    heappush(heap, rank(demand_class))
 
     def _place(self, job: Waiting, need: Need, free: Free) -> Claim | None:
         prefer = EVERYTHING
@@ -268,7 +289,7 @@ class View:
             self.may_start = True
 
     def _ask_placement(self, job: Waiting, draft: Draft) -> Claim | None:
-        self._plugins.placement.place(draft, job, self)
+        self._plugins.place(draft, job, self)
         draft.fill()
         draft.within = EVERYTHING
         draft.fill()

@@ -1,6 +1,6 @@
 """The tables of `state.db`. A released format never changes: the next one upgrades it."""
 
-from nestor.storage.jobs import totals
+from nestor.storage import totals_schema as totals
 
 FORMAT_VERSION = 3
 APPLICATION_ID = int.from_bytes(b"NSTR")

@@ -13,8 +13,8 @@ from nestor.protocol.formats.hostlist import expand
 from nestor.protocol.ids import JobId, parse_id
 from nestor.storage.broker_log import read_notes
 
-_AFTERMATH_SECONDS = 1.0  # for which the instance is still of interest after a job's last event
-_Sighting = tuple[Event, str | None]  # with the node, if it matters only to the jobs that ran there
+_LATER_SECONDS = 1.0  # for which the instance is still of interest after a job's last event
+_Nearby = tuple[Event, str | None]  # with the node, if it matters only to the jobs that ran there
 
 
 async def trace(session: Session, job: str | None) -> AsyncIterator[Event]:
@@ -39,7 +39,7 @@ async def trace(session: Session, job: str | None) -> AsyncIterator[Event]:
         yield event._replace(job=event.job and prefix + event.job)
 
 
-def _notes(directory: Path, is_wanted: Callable[[str], bool]) -> list[_Sighting]:
+def _notes(directory: Path, is_wanted: Callable[[str], bool]) -> list[_Nearby]:
     """The notes about no job in particular, and those about the jobs that are wanted."""
     names = {path.name.removesuffix(".1") for path in directory.glob("*.log*")}
     return [
@@ -82,22 +82,22 @@ async def _in_workers(session: Session, elements: str) -> AsyncIterator[Event]:
 
 
 async def _merge(
-    own: AsyncIterator[Event], context: list[_Sighting], has_ended: bool
+    own: AsyncIterator[Event], context: list[_Nearby], has_ended: bool
 ) -> AsyncIterator[Event]:
     """In order of time. An array may have millions of events, so they are not held."""
-    waiting = deque(sorted(context, key=lambda sighting: sighting[0].time))
+    waiting = deque(sorted(context, key=lambda nearby: nearby[0].time))
     nodes: set[str | None] = {None}  # where the job has run so far
     last_time = -math.inf
     async for event in own:
         while waiting and waiting[0][0].time < event.time:
-            sighting, node = waiting.popleft()
+            nearby, node = waiting.popleft()
             if node in nodes:
-                yield sighting
+                yield nearby
         if event.kind == "started" and event.detail and " " not in event.detail:
             nodes.update(expand(event.detail))
         last_time = event.time
         yield event
-    until = last_time + _AFTERMATH_SECONDS if has_ended else math.inf
-    for sighting, node in waiting:
-        if sighting.job or (node in nodes and sighting.time <= until):
-            yield sighting
+    until = last_time + _LATER_SECONDS if has_ended else math.inf
+    for nearby, node in waiting:
+        if nearby.job or (node in nodes and nearby.time <= until):
+            yield nearby

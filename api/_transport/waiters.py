@@ -79,11 +79,11 @@ class Mailbox:
 
     def __init__(self, loop: "AbstractEventLoop") -> None:
         self.loop = loop
-        self._letters: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
+        self._calls: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
         self._is_due = False
 
     def post(self, function: Callable[..., object], *args: Any) -> None:
-        self._letters.append((function, args))
+        self._calls.append((function, args))
         if not self._is_due:
             try:
                 self._is_due = True
@@ -95,8 +95,8 @@ class Mailbox:
 
     def _open(self) -> None:
         self._is_due = False  # first, so that what comes meanwhile is not left behind
-        for _ in range(len(self._letters)):
-            function, args = self._letters.popleft()
+        for _ in range(len(self._calls)):
+            function, args = self._calls.popleft()
             function(*args)
 
 

@@ -27,7 +27,7 @@ class Worker:
     calls: dict[int, Call] = field(default_factory=dict)
     functions: set[int] = field(default_factory=set)
     function_bytes: int = 0
-    hired_at: float = 0.0  # on the monotonic clock; all that it imports is at least so new
+    requested_at: float = 0.0  # on the monotonic clock; all that it imports is at least so new
     is_stuck: bool = False
     is_retiring: bool = False
 
@@ -39,45 +39,45 @@ class Backlog:
         self._retries = retries
         self._seconds: dict[Hashable, float] = {}  # expected, by the kind of function
         self._idle: dict[Worker, None] = {}  # the last to fall idle is first to work again
-        self._hungry: dict[Worker, None] = {}  # they have just one batch, of short calls
-        self._oldest_hired_at = math.inf  # no worker that still takes calls was hired earlier
+        self._running_low: dict[Worker, None] = {}  # they have just one batch, of short calls
+        self._oldest_requested_at = math.inf  # of the workers that still take calls
         self.outdated: list[Worker] = []  # retired for their imports; the caller dismisses them
 
     def add_worker(self, worker: Worker) -> None:
         self.workers.add(worker)
         self._idle[worker] = None
-        self._oldest_hired_at = min(self._oldest_hired_at, worker.hired_at)
+        self._oldest_requested_at = min(self._oldest_requested_at, worker.requested_at)
 
     def retire(self, worker: Worker) -> None:
         """Give it no more."""
         worker.is_retiring = True
         self._idle.pop(worker, None)
-        self._hungry.pop(worker, None)
+        self._running_low.pop(worker, None)
 
     def assign(self) -> Iterator[tuple[Worker, Batch]]:
         share = math.ceil(len(self.queue) / max(len(self.workers), 1))
         while self.queue:
             first = next(iter(self.queue.values()))
-            if first.imports_since > self._oldest_hired_at:
+            if first.imports_since > self._oldest_requested_at:
                 self._retire_older(first.imports_since)
             is_short = self._is_short(first)
-            takers = self._idle or (self._hungry if is_short else None)
+            takers = self._idle or (self._running_low if is_short else None)
             if not takers:
                 return
             if calls := self._take(min(share, BATCH_CALLS) if is_short else 1):
                 worker, _ = takers.popitem()
                 if is_short and not worker.calls:
-                    self._hungry[worker] = None
+                    self._running_low[worker] = None
                 yield worker, _load(worker, calls)
 
     def _retire_older(self, time: float) -> None:
         """Not done at the reload itself, as the calls from before it still need the old code."""
         for worker in self.workers:
-            if worker.hired_at < time and not worker.is_retiring:
+            if worker.requested_at < time and not worker.is_retiring:
                 self.retire(worker)
                 self.outdated.append(worker)
-        times = (worker.hired_at for worker in self.workers if not worker.is_retiring)
-        self._oldest_hired_at = min(times, default=math.inf)
+        times = (worker.requested_at for worker in self.workers if not worker.is_retiring)
+        self._oldest_requested_at = min(times, default=math.inf)
 
     def _is_short(self, call: Call) -> bool:
         return (
@@ -90,7 +90,9 @@ class Backlog:
         calls: list[Call] = []
         seconds, size_bytes, function = 0.0, 0, None
         for call in self.queue.values():
-            if calls and (call.imports_since > self._oldest_hired_at or not self._is_short(call)):
+            if calls and (
+                call.imports_since > self._oldest_requested_at or not self._is_short(call)
+            ):
                 break
             calls.append(call)
             seconds += self._seconds.get(call.function.kind, math.inf)
@@ -116,7 +118,7 @@ class Backlog:
             self._seconds[call.function.kind] = before + (seconds - before) / 4
         self._requeue([worker.calls.pop(number) for number in report.returned])
         worker.is_stuck = report.is_stuck
-        self._hungry.pop(worker, None)
+        self._running_low.pop(worker, None)
         oldest = next(iter(worker.calls.values()), None)
         if worker.is_stuck:
             self._idle.pop(worker, None)
@@ -126,7 +128,7 @@ class Backlog:
             if not oldest:
                 self._idle[worker] = None
             elif len(worker.calls) <= BATCH_CALLS and self._is_short(oldest):
-                self._hungry[worker] = None
+                self._running_low[worker] = None
         return answered
 
     def lose(self, worker: Worker, *, has_died: bool) -> list[Call]:
@@ -146,7 +148,7 @@ class Backlog:
         return [call for call in calls if self._is_spent(call)]
 
     def repeat_on_newer_workers(self, calls: Sequence[Call]) -> None:
-        """A worker that is hired after a call was submitted imports the file as it is by then."""
+        """A worker requested after a call was submitted imports the file as it is by then."""
         for call in calls:
             call.imports_since = call.submitted_at
         self._requeue(calls)

@@ -75,7 +75,7 @@ class Call:
     key: bytes | None  # in the cache; until the call is ready, the fingerprint that leads to it
     versions: tuple[Version, ...] = ()  # of the imported functions that the key depends on
     submitted_at: float = 0.0  # this and the next are on the monotonic clock
-    imports_since: float = 0.0  # a worker that was hired earlier may hold older code
+    imports_since: float = 0.0  # a worker that was requested earlier may hold older code
     inputs: Sequence[Input] = ()  # the results of `awaited`
     input_bytes: int = 0
     missing: int = 0  # how many of those are not there yet

@@ -34,7 +34,7 @@ from nestor.api.executor.messages import (
 from nestor.api.executor.pickling import check_size, dump_for_worker
 from nestor.api.executor.sockets import Port, find_leader
 from nestor.api.executor.versions import process_start_time
-from nestor.api.executor.worker_jobs import Crew, Ending
+from nestor.api.executor.worker_jobs import Ending, WorkerJobs
 from nestor.api.options import Command
 from nestor.protocol import operations
 from nestor.protocol.errors import NestorError, NoInstanceError
@@ -46,7 +46,7 @@ _LEAVING_SECONDS = 5.0  # for a dismissed worker's own threads and exit handlers
 
 
 @dataclass(eq=False, kw_only=True)
-class _Seat(Worker):
+class _LiveWorker(Worker):
     job: int
     identity: bytes
     heard_at: float
@@ -60,19 +60,19 @@ class Engine:
         self,
         session: Session,
         calls: OpenCalls,
-        crew: Crew,
+        jobs: WorkerJobs,
         cache: Cache | None,
         retries: int,
         idle_seconds: float,
     ) -> None:
         self._session = session
         self._calls = calls
-        self._crew = crew
+        self._jobs = jobs
         self._cache = cache
         self._idle_seconds = idle_seconds
         self._backlog = Backlog(retries)
-        self._by_job: dict[int, _Seat] = {}
-        self._by_identity: dict[bytes, _Seat] = {}
+        self._by_job: dict[int, _LiveWorker] = {}
+        self._by_identity: dict[bytes, _LiveWorker] = {}
         self._inputs: WeakValueDictionary[Future[Any], Input] = WeakValueDictionary()
         self._wanted_at = 0.0  # when a call last waited for a worker
         self._news = asyncio.Event()
@@ -83,17 +83,17 @@ class Engine:
         state_dir = self._session.state_dir
         info = await self._session.call(operations.info())
         leader = find_leader(state_dir)
-        await self._crew.survey(may_grow=bool(leader or info["depth"]))
+        await self._jobs.measure_room(may_grow=bool(leader or info["depth"]))
         self._port = Port(leader)
-        briefing = state_dir.executors / os.urandom(8).hex()
+        setup_file = state_dir.executors / os.urandom(8).hex()
         try:
-            briefing.parent.mkdir(exist_ok=True)
+            setup_file.parent.mkdir(exist_ok=True)
             setup = (tuple(self._port.contact), initializer, process_start_time())
-            write_private(briefing, pickle.dumps((sys.version_info[:2], sys.path, setup), 4))
+            write_private(setup_file, pickle.dumps((sys.version_info[:2], sys.path, setup), 4))
             self._command: Command = [
                 sys.executable,
                 Path(__file__).with_name("__main__.py"),
-                briefing,
+                setup_file,
             ]
             on_open()
             await self._work()
@@ -104,13 +104,13 @@ class Engine:
         finally:
             self._port.close()
             with suppress(OSError):
-                briefing.unlink()
+                setup_file.unlink()
 
     async def _work(self) -> None:
         async with asyncio.TaskGroup() as self._tasks:
             chores = [self._port.admit_workers(), self._listen(), self._keep_house()]
             tasks = [self._tasks.create_task(chore) for chore in chores]
-            while not self._calls.are_over or self._crew.size:
+            while not self._calls.are_over or self._jobs.size:
                 await self._news.wait()
                 self._news.clear()
                 self._turn()
@@ -122,22 +122,22 @@ class Engine:
 
     def _turn(self) -> None:
         for worker, batch in self._backlog.assign():
-            assert isinstance(worker, _Seat)
+            assert isinstance(worker, _LiveWorker)
             self._send(worker, batch)
             self._calls.make_room(worker.calls.values())
         while self._backlog.outdated:
-            self._let_go([cast("_Seat", self._backlog.outdated.pop())])
+            self._dismiss([cast("_LiveWorker", self._backlog.outdated.pop())])
         if self._calls.are_over:
-            self._let_go(self._by_job.values())
-            self._spawn(self._crew.cancel(self._crew.give_up_unready()))
+            self._dismiss(self._by_job.values())
+            self._spawn(self._jobs.cancel(self._jobs.give_up_unready()))
         elif self._backlog.queue:
             self._wanted_at = time.monotonic()
-            while count := self._crew.lack(len(self._backlog.queue)):
+            while count := self._jobs.lack(len(self._backlog.queue)):
                 command = [*self._command, repr(time.monotonic())]
-                self._spawn(self._crew.hire(count, command, self._on_job_end))
+                self._spawn(self._jobs.request(count, command, self._on_job_end))
 
-    def _send(self, seat: _Seat, message: Message) -> None:
-        self._port.send(seat.identity, CODEC.pack([message]))
+    def _send(self, worker: _LiveWorker, message: Message) -> None:
+        self._port.send(worker.identity, CODEC.pack([message]))
 
     def wake(self) -> None:
         self._news.set()
@@ -224,64 +224,67 @@ class Engine:
             (message,) = CODEC.unpack(data)
             if isinstance(message, Ready):
                 self._on_ready(identity, message)
-            elif isinstance(message, Report) and (seat := self._by_identity.get(identity)):
-                self._on_report(seat, message)
+            elif isinstance(message, Report) and (worker := self._by_identity.get(identity)):
+                self._on_report(worker, message)
             self._news.set()
 
     def _on_ready(self, identity: bytes, ready: Ready) -> None:
-        if not self._crew.welcome(ready.job, ready.age_seconds):
+        if not self._jobs.mark_ready(ready.job, ready.age_seconds):
             return
-        seat = _Seat(
-            job=ready.job, identity=identity, hired_at=ready.hired_at, heard_at=time.monotonic()
+        worker = _LiveWorker(
+            job=ready.job,
+            identity=identity,
+            requested_at=ready.requested_at,
+            heard_at=time.monotonic(),
         )
-        self._by_job[ready.job] = self._by_identity[identity] = seat
-        self._backlog.add_worker(seat)
+        self._by_job[ready.job] = self._by_identity[identity] = worker
+        self._backlog.add_worker(worker)
 
-    def _on_report(self, seat: _Seat, report: Report) -> None:
-        seat.heard_at = time.monotonic()
-        answers = list(zip(self._backlog.take_report(seat, report), report.replies, strict=True))
-        if self._crew.is_old(seat.job):
-            self._backlog.retire(seat)
+    def _on_report(self, worker: _LiveWorker, report: Report) -> None:
+        worker.heard_at = time.monotonic()
+        answers = list(zip(self._backlog.take_report(worker, report), report.replies, strict=True))
+        if self._jobs.is_old(worker.job):
+            self._backlog.retire(worker)
         if self._cache:
             self._cache.put([(c.key, r[2]) for c, r in answers if c.key and r[2] and not r[3]])
         repeats = []
         for call, reply in answers:
-            if reply[3] == OTHER_VERSION and seat.hired_at < call.submitted_at:
+            if reply[3] == OTHER_VERSION and worker.requested_at < call.submitted_at:
                 repeats.append(call)
             else:
                 self._answer(call, reply)
         self._backlog.repeat_on_newer_workers(repeats)
-        if seat.is_retiring:
-            self._let_go([seat])
+        if worker.is_retiring:
+            self._dismiss([worker])
 
     def _on_job_end(self, job: int, ending: Ending) -> None:
         self._news.set()
-        if seat := self._by_job.pop(job, None):
-            del self._by_identity[seat.identity]
-            for call in self._backlog.lose(seat, has_died=ending.has_died):
+        if worker := self._by_job.pop(job, None):
+            del self._by_identity[worker.identity]
+            for call in self._backlog.lose(worker, has_died=ending.has_died):
                 times = call.deaths + call.losses
                 often = f" {times} times, at last" if times > 1 else ","
                 self._fail(call, ending.error(f"{call.function.name} lost its worker{often}"))
-        elif self._crew.is_hopeless and not self._calls.are_over:
+        elif self._jobs.cannot_start and not self._calls.are_over:
             raise ending.error("no worker could start:")
 
-    def _let_go(self, seats: Iterable[_Seat]) -> None:
-        for seat in seats:
-            if seat.dismissed_at is None and not (seat.calls or seat.is_stuck):
-                seat.dismissed_at = time.monotonic()
-                self._backlog.retire(seat)
-                self._send(seat, Dismissal())
+    def _dismiss(self, workers: Iterable[_LiveWorker]) -> None:
+        for worker in workers:
+            if worker.dismissed_at is None and not (worker.calls or worker.is_stuck):
+                worker.dismissed_at = time.monotonic()
+                self._backlog.retire(worker)
+                self._send(worker, Dismissal())
 
     async def _keep_house(self) -> None:
         while True:
             await asyncio.sleep(_TICK_SECONDS)
-            now, seats = time.monotonic(), self._by_job.values()
+            now, workers = time.monotonic(), self._by_job.values()
             idle_since, overdue = now - self._idle_seconds, now - _LEAVING_SECONDS
-            self._let_go(s for s in seats if s.heard_at < idle_since or self._crew.is_old(s.job))
-            lingering = [s.job for s in seats if (s.dismissed_at or now) < overdue]
-            await self._crew.cancel(lingering)
+            self._dismiss(s for s in workers if s.heard_at < idle_since or self._jobs.is_old(s.job))
+            lingering = [s.job for s in workers if (s.dismissed_at or now) < overdue]
+            await self._jobs.cancel(lingering)
             if not self._backlog.queue and self._wanted_at < idle_since:
-                await self._crew.cancel_pending()
+                await self._jobs.cancel_pending()
             self._news.set()
 
 

@@ -46,7 +46,7 @@ class Dismissal(NamedTuple):
 class Ready(NamedTuple):
     job: int
     age_seconds: float
-    hired_at: float  # as its command line says, on the client's monotonic clock
+    requested_at: float  # as its command line says, on the client's monotonic clock
 
 
 class Report(NamedTuple):

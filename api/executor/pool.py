@@ -28,7 +28,7 @@ from nestor.api.executor.fingerprints import identify
 from nestor.api.executor.functions import Function, Functions
 from nestor.api.executor.pickling import dump_arguments, dump_for_worker
 from nestor.api.executor.versions import Reloads, are_current
-from nestor.api.executor.worker_jobs import Crew
+from nestor.api.executor.worker_jobs import WorkerJobs
 from nestor.api.options import WorkerOptions, given
 from nestor.protocol.errors import NestorError, RefusedError
 
@@ -148,14 +148,14 @@ class _Runner:
 
     def __init__(self, session: Session, plan: _Plan) -> None:
         self._calls = OpenCalls()
-        self._crew = Crew(session, plan.options, plan.max_workers or math.inf)
+        self._jobs = WorkerJobs(session, plan.options, plan.max_workers or math.inf)
         self._opened: Future[None] = Future()
         self._thread = threading.Thread(
             target=self._run, args=(session, plan), name="nestor-executor", daemon=True
         )
         self._thread.start()
         self._opened.result()
-        self.expected_workers = self._crew.expected_size
+        self.expected_workers = self._jobs.expected_size
         self._withdraw = partial(self._engine.mailbox.post, self._engine.withdraw)
         atexit.register(self._finish)
 
@@ -206,7 +206,7 @@ class _Runner:
     async def _drive(self, session: Session, plan: _Plan) -> None:
         with closing(Cache(plan.cache)) if plan.cache else nullcontext() as cache:
             self._engine = Engine(
-                session, self._calls, self._crew, cache, plan.retries, plan.idle_seconds
+                session, self._calls, self._jobs, cache, plan.retries, plan.idle_seconds
             )
             on_open = partial(self._opened.set_result, None)
             self._task = asyncio.create_task(self._engine.run(plan.initializer, on_open))

@@ -33,7 +33,7 @@ _WATCH_MILLISECONDS = 50
 
 def work(
     started_at: float,
-    hired_at: float,
+    requested_at: float,
     contact: tuple[str, bytes, bytes],
     initializer: bytes | None,
     client_started_at: float,
@@ -46,7 +46,7 @@ def work(
         sys.exit(str(error))
     if initializer:
         pickling.initialize(initializer)
-    worker.serve(time.monotonic() - started_at, hired_at)
+    worker.serve(time.monotonic() - started_at, requested_at)
 
 
 class _Function:
@@ -77,10 +77,10 @@ class _Worker:
         self._dismissed = False
         threading.Thread(target=self._watch, name="nestor-watch", daemon=True).start()
 
-    def serve(self, age_seconds: float, hired_at: float) -> None:
+    def serve(self, age_seconds: float, requested_at: float) -> None:
         pid, batches = os.getpid(), 0
         with self._socket_lock:
-            self._send(Ready(int(os.environ["NESTOR_JOB_ID"]), age_seconds, hired_at))
+            self._send(Ready(int(os.environ["NESTOR_JOB_ID"]), age_seconds, requested_at))
             self._receive()
         while not self._dismissed:
             self._running = batches = batches + 1

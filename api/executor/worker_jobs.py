@@ -24,25 +24,25 @@ from nestor.protocol.states import CANCELLED, COMPLETED, FAILED, PENDING
 
 _MAX_FALSE_STARTS = 5
 _RETRY_SECONDS = 1.0
-_LAST_WORDS_BYTES = 4000
+_TAIL_BYTES = 4000
 
 
 class Ending(NamedTuple):
     has_died: bool  # rather than been taken away
     cause: str
-    last_words: str
+    output_tail: str
 
     def error(self, consequence: str) -> WorkerError:
         error = WorkerError(f"{consequence} {self.cause}")
-        if self.last_words:
-            error.__cause__ = RemoteTraceback(f"\n{self.last_words}")
+        if self.output_tail:
+            error.__cause__ = RemoteTraceback(f"\n{self.output_tail}")
         return error
 
 
 OnEnd = Callable[[int, Ending], None]
 
 
-class Crew:
+class WorkerJobs:
     def __init__(self, session: Session, options: Mapping[str, Any], most: float) -> None:
         self._session = session
         self._spec, self._blobs = SpecReader(session.state_dir, bound=True).pack(options, None)
@@ -62,14 +62,14 @@ class Crew:
         return int(min(self._most, self._fit))
 
     @property
-    def is_hopeless(self) -> bool:
+    def cannot_start(self) -> bool:
         return self._false_starts >= _MAX_FALSE_STARTS and not self.size
 
     def is_old(self, job: int) -> bool:
         """Past half its time limit, so that a new call might not have the other half."""
         return time.monotonic() - self._started_at[job] > self._half_life_seconds
 
-    async def survey(self, *, may_grow: bool) -> None:
+    async def measure_room(self, *, may_grow: bool) -> None:
         """Raises RefusedError if a worker could never fit."""
         self._may_grow = may_grow
         await self._submit([])
@@ -95,12 +95,12 @@ class Crew:
         wanted = min(ready + waiting_calls, self._most, max(self._fit, ready + self._may_grow))
         return max(min(int(wanted) - self.size, JOBS_A_MESSAGE), 0)
 
-    def hire(self, count: int, command: Command, on_end: OnEnd) -> Coroutine[Any, Any, None]:
+    def request(self, count: int, command: Command, on_end: OnEnd) -> Coroutine[Any, Any, None]:
         """They count from now on. The coroutine lasts as long as any of them."""
         self.size += count
-        return self._employ([(0, to_argv(command), self._name, None)] * count, on_end)
+        return self._run([(0, to_argv(command), self._name, None)] * count, on_end)
 
-    async def _employ(self, jobs: list[operations.SentJob], on_end: OnEnd) -> None:
+    async def _run(self, jobs: list[operations.SentJob], on_end: OnEnd) -> None:
         try:
             accepted = await self._submit(jobs)
         except (StorageError, RefusedError) as error:
@@ -122,7 +122,7 @@ class Crew:
             operations.submit(blobs=self._blobs, specs=[self._spec], jobs=jobs)
         )
 
-    def welcome(self, job: int, age_seconds: float) -> bool:
+    def mark_ready(self, job: int, age_seconds: float) -> bool:
         """False if the news of its end came first."""
         if job not in self._ended:
             self._unready.discard(job)
@@ -148,7 +148,7 @@ class Crew:
         await self._session.call(operations.wait(jobs=[str(job)], timeout=None))
         (status,) = await listing.look_up(self._session, [str(job)])
         has_exited = status.state == FAILED and status.signal is None
-        last_words = "" if status.state in (COMPLETED, CANCELLED) else await self._tail(job)
+        output_tail = "" if status.state in (COMPLETED, CANCELLED) else await self._tail(job)
         cause = f"job {job}{''.join(f' on {node}' for node in status.nodes)}: "
         cause += status.reason or f"exited with status {status.exit_code}"
         if self._started_at.pop(job, None) is not None:
@@ -156,16 +156,16 @@ class Crew:
         elif status.nodes:
             # One that gave up by itself would do so again.
             self._false_starts += _MAX_FALSE_STARTS if has_exited else 1
-            cause += "".join(f": {line}" for line in last_words.splitlines()[-1:])
+            cause += "".join(f": {line}" for line in output_tail.splitlines()[-1:])
         self.size -= 1
         self._unready.discard(job)
         self._ended.add(job)
-        on_end(job, Ending(status.state != CANCELLED, cause, last_words))
+        on_end(job, Ending(status.state != CANCELLED, cause, output_tail))
 
     async def _tail(self, job: int) -> str:
-        tail: deque[int] = deque(maxlen=_LAST_WORDS_BYTES)
+        tail: deque[int] = deque(maxlen=_TAIL_BYTES)
         with suppress(NestorError):
             async for output in read_logs(self._session, str(job), False, None):
                 if output.stream == "stderr":
-                    tail += output.data[-_LAST_WORDS_BYTES:]
+                    tail += output.data[-_TAIL_BYTES:]
         return bytes(tail).decode(errors="replace").strip()

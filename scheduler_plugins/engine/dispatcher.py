@@ -19,7 +19,7 @@ from nestor.resources.need import Need
 from nestor.resources.surplus import choose_surplus
 from nestor.resources.usage import free_totals, load, usage
 from nestor.scheduler_plugins.engine.explainer import Explainer
-from nestor.scheduler_plugins.engine.plugin_set import FAULTS, PluginSet
+from nestor.scheduler_plugins.engine.plugin_set import PluginSet
 from nestor.scheduler_plugins.engine.preemption import Preemption
 from nestor.scheduler_plugins.interface import Deny, Grant, Placement, Predictor, Queue, Scheduler
 from nestor.scheduler_plugins.jobs import (
@@ -33,7 +33,7 @@ from nestor.scheduler_plugins.jobs import (
 )
 from nestor.scheduler_plugins.queue import JobQueue
 from nestor.scheduler_plugins.registry import absolute_spec, available
-from nestor.scheduler_plugins.view import ProposalError, View
+from nestor.scheduler_plugins.view import FAULTS, ProposalError, View
 
 __all__ = [
     "Decision",
@@ -93,8 +93,8 @@ class Dispatcher:
         """Set how many elements of a job are ready to start; 0 withdraws it."""
         self._stale = True
         queue = self._queue
-        if job.lane is not None:
-            queue.recount(job.lane, job, count)
+        if job.demand_class is not None:
+            queue.recount(job.demand_class, job, count)
             return
         job.count = count
         if not count:
@@ -104,10 +104,10 @@ class Dispatcher:
             key, self._grow_requests[job] = job, None
         elif self._plugins.predictor.per_job:
             key = job
-        if (lane := queue.lanes.get(key)) is not None:
-            queue.join(lane, job)
+        if (demand_class := queue.classes.get(key)) is not None:
+            queue.join(demand_class, job)
         else:
-            queue.open_lane(key, self._need(job), job)
+            queue.open_class(key, self._need(job), job)
 
     @property
     def waiting(self) -> int:
@@ -125,7 +125,7 @@ class Dispatcher:
             return None
         try:
             job = self._plugins.scheduler.next_job(self._view)
-            if job is None or job.lane is None or not self._view.admits(job.lane):
+            if job is None or job.demand_class is None or not self._view.admits(job.demand_class):
                 return None
         except FAULTS as error:
             self._plugins.fall_back("scheduler", error)
@@ -136,22 +136,32 @@ class Dispatcher:
     def blocked(self) -> Waiting | None:
         """The first job in the queue that lacks resources now, even one too large to ever fit."""
         free, time_left = self._ledger.free, self._view.time_left
-        for *_, lane in self._queue.order:
-            if lane.time_limit <= time_left and first_fit(lane.need, free) is None:
-                return lane.first
+        for *_, demand_class in self._queue.order:
+            if demand_class.time_limit <= time_left and first_fit(demand_class.need, free) is None:
+                return demand_class.first
         return None
 
     def startable(self, now: float) -> bool:
         """Whether some queued job could start before the horizon, once others have ended."""
         self._advance(now)
-        return any(map(self._view.admits, self._queue.lanes.values()))
+        return any(map(self._view.admits, self._queue.classes.values()))
+
+    def could_ever_fit(self, job: Waiting) -> bool:
+        """False if a queued job could not start even were nothing running.
+
+        A request to grow is judged with the nodes of the run that asks. Drained nodes do not
+        count. A job that is not queued is not judged.
+        """
+        return job.demand_class is None or job.demand_class.need.possible
 
     def explain(self, job: Waiting, now: float) -> Explanation:
         """Why a job waits, and when it is expected to start."""
         self._advance(now)
         if job in self._preemption.owed:
             return Explanation("waiting for preempted jobs to end")
-        return self._explainer.explain(job, job.lane.need if job.lane else self._need(job))
+        return self._explainer.explain(
+            job, job.demand_class.need if job.demand_class else self._need(job)
+        )
 
     # Passes
 
@@ -198,19 +208,19 @@ class Dispatcher:
     def _ask_consent(self) -> None:
         view = self._view
         for request in list(self._grow_requests):
-            if request.lane is None or request.grows is None:
+            if request.demand_class is None or request.grows is None:
                 del self._grow_requests[request]
                 continue
-            request.lane.need = self._need(request)  # the run may have other nodes by now
+            request.demand_class.need = self._need(request)  # the run may have other nodes by now
             view.timeline.reset(view.now)
-            verdict = self._plugins.scheduler.consent(request, view)
-            if isinstance(verdict, Deny):
-                self._queue.recount(request.lane, request, 0)
-                view.decisions.append(Denied(request, str(verdict.reason)))
-            elif isinstance(verdict, Grant):
+            answer = self._plugins.scheduler.consent(request, view)
+            if isinstance(answer, Deny):
+                self._queue.recount(request.demand_class, request, 0)
+                view.decisions.append(Denied(request, str(answer.reason)))
+            elif isinstance(answer, Grant):
                 view.try_start(request)
-            elif not isinstance(verdict, Queue):
-                raise ProposalError(f"its consent was {verdict!r}, not Grant, Queue or Deny")
+            elif not isinstance(answer, Queue):
+                raise ProposalError(f"its consent was {answer!r}, not Grant, Queue or Deny")
         view.first_refused = None
 
     def _wake_for_horizon(self) -> None:
@@ -341,8 +351,8 @@ class Dispatcher:
         self._view.failures[node] += 1
 
     def _renew_needs(self) -> None:
-        for lane in self._queue.lanes.values():
-            lane.need = self._need(lane.first)
+        for demand_class in self._queue.classes.values():
+            demand_class.need = self._need(demand_class.first)
         self._stale = True
 
     # Plugins
@@ -360,7 +370,7 @@ class Dispatcher:
         """Swap plugins. If any of them is refused, none is swapped."""
         self._plugins.choose(scheduler=scheduler, placement=placement, predictor=predictor)
         self._stale = True
-        if predictor is not None:  # lanes and their estimates depend on it
+        if predictor is not None:  # classes and their estimates depend on it
             counts = [(job, job.count) for job in self._queue]
             for job, _ in counts:
                 self.offer(job, 0)

@@ -57,7 +57,7 @@ class Explainer:
         state = self._queue.changes, self._ledger.changes, head, scheduler
         if state == self._state and abs(view.now - self._made_at) < FRESH_SECONDS:
             return
-        if head is None or head.lane is None or not view.admits(head.lane):
+        if head is None or head.demand_class is None or not view.admits(head.demand_class):
             head = next(view.queue(), None)
         self._state, self._made_at, self._head = state, view.now, head
         self._shortages = {}
@@ -86,8 +86,10 @@ class Explainer:
         starts: dict[Waiting, float] = {}
         not_before = -inf
         for job in jobs:
-            if job.lane is not None:
-                start = timeline.reserve(job.lane.need, view.estimate(job), not_before=not_before)
+            if job.demand_class is not None:
+                start = timeline.reserve(
+                    job.demand_class.need, view.estimate(job), not_before=not_before
+                )
                 if start is None:
                     break
                 starts.setdefault(job, start)

@@ -4,18 +4,19 @@ import traceback
 from math import inf
 from typing import Any
 
+from nestor.resources.draft import Draft
 from nestor.scheduler_plugins.interface import Placement, Predictor, Scheduler
 from nestor.scheduler_plugins.jobs import Running, Waiting
+from nestor.scheduler_plugins.placements.pack import Pack
 from nestor.scheduler_plugins.registry import DEFAULTS, describe_error, load
-
-FAULTS = (Exception, SystemExit)  # what a plugin may raise without taking the instance down
-SHORTEST_RUN_SECONDS = 0.001  # so that every run ends after it starts
+from nestor.scheduler_plugins.view import FAULTS, SHORTEST_RUN_SECONDS, View
 
 
 class PluginSet:
     scheduler: Scheduler
     placement: Placement
     predictor: Predictor
+    packs: bool
 
     def __init__(self) -> None:
         self.specs: dict[str, str] = {}
@@ -28,6 +29,7 @@ class PluginSet:
         for kind, choice in given.items():
             setattr(self, kind, plugins[kind])
             self.specs[kind] = choice if isinstance(choice, str) else type(choice).__name__.lower()
+        self.packs = type(self.placement) is Pack
 
     def fall_back(self, kind: str, error: BaseException) -> None:
         spec, default = self.specs[kind], DEFAULTS[kind]
@@ -51,6 +53,9 @@ class PluginSet:
             self.fall_back("predictor", error)
             seconds = None
         return limit if seconds is None or seconds > limit else max(seconds, SHORTEST_RUN_SECONDS)
+
+    def place(self, draft: Draft, job: Waiting, view: View) -> None:
+        self.placement.place(draft, job, view)
 
     def note_finish(self, run: Running, now: float) -> None:
         try:

@@ -56,9 +56,9 @@ class Preemption:
             for run in self._alive(dying):
                 free.give(run.claim)
         for job in view.first(JOBS_PER_PASS):
-            if job.lane is None or job.grows is not None or not self.threatens(job):
+            if job.demand_class is None or job.grows is not None or not self.threatens(job):
                 return
-            if claim := first_fit(job.lane.need, free):
+            if claim := first_fit(job.demand_class.need, free):
                 free.take(claim)
                 continue
             eligible = [
@@ -66,7 +66,7 @@ class Preemption:
                 for run, priority in self.runs.items()
                 if priority < job.demand.priority and scheduler.may_preempt(job, run)
             ]
-            if not (victims := _fewest_victims(job.lane.need, free, eligible)):
+            if not (victims := _fewest_victims(job.demand_class.need, free, eligible)):
                 return
             for run in victims:
                 self.forget(run)
@@ -81,8 +81,8 @@ class Preemption:
             victims[:] = self._alive(victims)
             if not victims:
                 del self.owed[job]
-            elif job.lane is not None:
-                view.timeline.hold(job.lane.need, victims)
+            elif job.demand_class is not None:
+                view.timeline.hold(job.demand_class.need, victims)
 
     def _alive(self, runs: list[Running]) -> Iterator[Running]:
         return (run for run in runs if run in self._ledger.holdings)

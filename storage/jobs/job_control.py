@@ -52,17 +52,17 @@ def cancel(database: sqlite3.Connection, now: float, selection: Selection) -> li
     cancelled = []
     for text, target in _active(database, selection, whole=False):
         progress = load_progress(database, target.job, {})
-        doomed = progress.unfinished
+        chosen = progress.unfinished
         if target.selection:
-            doomed &= Indexes(indexes_of(database, target.job)).positions(target.selection)
-        if not doomed:
+            chosen &= Indexes(indexes_of(database, target.job)).positions(target.selection)
+        if not chosen:
             continue
         spans = [
-            SpanRow(target.job, *each, CANCELLED, BY_THE_USER, now) for each in doomed.ranges()
+            SpanRow(target.job, *each, CANCELLED, BY_THE_USER, now) for each in chosen.ranges()
         ]
         insert(database, "INSERT INTO spans", spans)
-        progress.counts[CANCELLED] += len(doomed)
-        _save_counts(database, now, target, progress.counts, progress.unfinished - doomed)
+        progress.counts[CANCELLED] += len(chosen)
+        _save_counts(database, now, target, progress.counts, progress.unfinished - chosen)
         cancelled.append(text)
     return cancelled
 

@@ -27,7 +27,7 @@ class Outcomes(NamedTuple):
         return next(state for state, positions in self.ended.items() if position in positions)
 
 
-class Tombstone(NamedTuple):
+class PurgedJob(NamedTuple):
     id: int
     name: str
     key: str | None
@@ -50,16 +50,16 @@ class Tombstone(NamedTuple):
         return Outcomes(indexes, by_state, IdSet(never_started))
 
 
-def find_tombstone(database: sqlite3.Connection, job: int) -> Tombstone | None:
+def find_purged(database: sqlite3.Connection, job: int) -> PurgedJob | None:
     row = database.execute("SELECT * FROM tombstones WHERE id = ?", (job,)).fetchone()
-    return Tombstone._make(row) if row else None
+    return PurgedJob._make(row) if row else None
 
 
 def missing_job(database: sqlite3.Connection, job: int) -> RefusedError:
     """The answer to a request that needs the row of a job, and found none."""
-    if tombstone := find_tombstone(database, job):
+    if purged := find_purged(database, job):
         return RefusedError(
             f"job {job} was purged; `nestor status {job}` shows the little that is left "
-            f"(it ended as {tombstone.state})"
+            f"(it ended as {purged.state})"
         )
     return RefusedError(f"there is no job {job}; `nestor status --all` lists the jobs")

@@ -1,4 +1,4 @@
-"""The records that `status` and `wait` show of a purged job, from its tombstone alone."""
+"""The records that `status` and `wait` show of a purged job, from what is kept of it."""
 
 import sqlite3
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from nestor.protocol.errors import RefusedError
 from nestor.protocol.replies import JobRecord
 from nestor.protocol.spec import JobSpec
 from nestor.protocol.states import COMPLETED, PENDING, PURGED, STATES
-from nestor.storage.jobs.purged_jobs import Tombstone, find_tombstone
+from nestor.storage.jobs.purged_jobs import PurgedJob, find_purged
 from nestor.storage.jobs.records import Element, JobColumns, RecordedJob, find_job
 
 
@@ -17,28 +17,28 @@ def find_outcome(database: sqlite3.Connection, job: int) -> RecordedJob:
     try:
         return find_job(database, job)
     except RefusedError:
-        if tombstone := find_tombstone(database, job):
-            return _PurgedJob(tombstone)
+        if purged := find_purged(database, job):
+            return _PurgedRecord(purged)
         raise
 
 
-class _PurgedJob(RecordedJob):
+class _PurgedRecord(RecordedJob):
     """It has no database, so it answers only for records and elements."""
 
-    def __init__(self, tombstone: Tombstone) -> None:
-        self._tombstone = tombstone
-        self._outcomes = outcomes = tombstone.outcomes
+    def __init__(self, purged: PurgedJob) -> None:
+        self._purged = purged
+        self._outcomes = outcomes = purged.outcomes
         self._job = JobColumns(
-            tombstone.id,
+            purged.id,
             spec=b"",
             size=sum(map(len, outcomes.ended.values())),
-            name=tombstone.name,
+            name=purged.name,
             argv=b"",
-            submitted_at=tombstone.submitted_at,
-            state=tombstone.state,
+            submitted_at=purged.submitted_at,
+            state=purged.state,
             reason=PURGED,
             started_at=None,
-            ended_at=tombstone.ended_at,
+            ended_at=purged.ended_at,
             cpu_seconds=None,
             max_rss_bytes=None,
             **{state: len(outcomes.ended.get(state, ())) for state in STATES if state != PENDING},
@@ -50,7 +50,7 @@ class _PurgedJob(RecordedJob):
     def _record(self, element: Element) -> JobRecord:
         record = super()._record(element)
         if self._indexes is None:
-            record |= {"exit_code": self._tombstone.exit_code, "signal": self._tombstone.signal}
+            record |= {"exit_code": self._purged.exit_code, "signal": self._purged.signal}
         return record
 
     def element_record(self, element: Element) -> JobRecord:

@@ -29,7 +29,7 @@ T = TypeVar("T")
 
 _SEGMENT = re.compile(r"([0-9a-f-]+-[0-9]+)-([0-9]+)")  # its writer, and its number there
 _SCRIPT = re.compile(r"[0-9a-f]{24}")
-_DOOMED = "purged-"  # before the name of a child's directory that is being removed
+_REMOVING = "purged-"  # before the name of a child's directory that is being removed
 _WORKERS_SECONDS, _POLL_SECONDS = 10.0, 0.1  # a fan-out's workers end just after its array
 
 
@@ -111,8 +111,8 @@ class Purge:
             step = partial(steps.choose, among=among, criteria=criteria)
             chosen, among = await access.read(step)
             if chosen:
-                purged += await self._bury(chosen)
-        await self._bury_workers()
+                purged += await self._mark(chosen)
+        await self._mark_workers()
         await self._sweep()
         await self._remove_children()
         await self._remove_segments(sealed)
@@ -134,16 +134,16 @@ class Purge:
             await self._access.read(partial(steps.check_known, jobs=some))
         return ids
 
-    async def _bury(self, jobs: list[int]) -> list[int]:
-        bury = partial(steps.bury, jobs=jobs, now=self._now)
+    async def _mark(self, jobs: list[int]) -> list[int]:
+        mark_purged = partial(steps.mark_purged, jobs=jobs, now=self._now)
         try:
-            return await self._access.write(bury)
-        except StorageError:  # on a full disk, their output has to make room for their tombstones
+            return await self._access.write(mark_purged)
+        except StorageError:  # on a full disk, their output has to make room for their new rows
             async for _, parts in self._attempts(jobs):
                 await self._access.offload(partial(self._erase, parts))
-            return await self._access.write(bury)
+            return await self._access.write(mark_purged)
 
-    async def _bury_workers(self) -> None:
+    async def _mark_workers(self) -> None:
         deadline = time.monotonic() + (_WORKERS_SECONDS if self._live else 0)
         while True:
             workers = await self._access.read(steps.orphaned_workers)
@@ -151,7 +151,7 @@ class Purge:
                 break
             await self._access.offload(partial(time.sleep, _POLL_SECONDS))
         if ended := [job for job, has_ended in workers.items() if has_ended]:
-            await self._bury(ended)
+            await self._mark(ended)
 
     async def _attempts(
         self, jobs: Sequence[int] | None
@@ -165,7 +165,7 @@ class Purge:
 
     async def _sweep(self) -> None:
         access = self._access
-        while jobs := await access.read(steps.remains):
+        while jobs := await access.read(steps.half_purged):
             async for last, parts in self._attempts(jobs):
                 if parts:
                     await access.offload(partial(self._erase, parts))
@@ -215,14 +215,14 @@ class Purge:
         names = await access.offload(partial(_names_in, folder))
         children = [int(name) for name in names if name.isdecimal()]
         for name in names:
-            if name.startswith(_DOOMED):
+            if name.startswith(_REMOVING):
                 await access.offload(partial(self._remove, folder / name))
-        for job in await access.read(partial(steps.buried, jobs=children)):
+        for job in await access.read(partial(steps.purged_among, jobs=children)):
             await access.offload(partial(self._remove_child, self._state_dir.child(job)))
 
     def _remove_child(self, child: StateDir) -> None:
         if not self._is_live(child):  # as it is if somebody has resumed it on its own
-            self._remove(child.path.rename(child.path.with_name(_DOOMED + child.path.name)))
+            self._remove(child.path.rename(child.path.with_name(_REMOVING + child.path.name)))
 
     async def _remove_blobs(self) -> None:
         needs = steps.Needs()

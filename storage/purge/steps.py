@@ -1,7 +1,8 @@
 """The database's part in a purge, in steps so short that a live leader can commit between them.
 
-A job is purged the moment `bury` swaps its row for a tombstone. Every later step removes only what
-nothing refers to any more, so the next purge finishes one that was cut off.
+A job is purged the moment `mark_purged` swaps its row for a short one in the table `tombstones`.
+Every later step removes only what nothing refers to any more, so the next purge finishes one that
+was cut off. Until then the job is also listed in the table `remains`.
 """
 
 import sqlite3
@@ -17,7 +18,7 @@ from nestor.protocol.wire import unpack
 from nestor.storage.database import get_blob, get_fact
 from nestor.storage.epoch import CommandRecord
 from nestor.storage.jobs.loading import ended_elements, spec_of
-from nestor.storage.jobs.purged_jobs import Outcomes, find_tombstone, missing_job
+from nestor.storage.jobs.purged_jobs import Outcomes, find_purged, missing_job
 from nestor.storage.jobs.records import as_glob
 from nestor.storage.jobs.rows import add_events
 
@@ -41,7 +42,7 @@ def _listed(ids: Sequence[int]) -> str:
     return f"({','.join(f'{job:d}' for job in ids)})"
 
 
-# Choosing and burying
+# Choosing and marking
 
 
 def check_known(database: sqlite3.Connection, jobs: Sequence[int]) -> None:
@@ -104,7 +105,7 @@ def orphaned_workers(database: sqlite3.Connection) -> dict[int, bool]:
     return {
         job: bool(has_ended)
         for job, has_ended in rows.fetchall()
-        if find_tombstone(database, _array_of(spec_of(database, job)))
+        if find_purged(database, _array_of(spec_of(database, job)))
     }
 
 
@@ -112,7 +113,7 @@ def _array_of(spec: JobSpec) -> int:
     return (spec.child.serves if spec.child else spec.origin) or 0
 
 
-def bury(database: sqlite3.Connection, jobs: Sequence[int], now: float) -> list[int]:
+def mark_purged(database: sqlite3.Connection, jobs: Sequence[int], now: float) -> list[int]:
     """Purge those of the jobs that nobody has retried since they were chosen."""
     rows = database.execute(
         f"SELECT id, spec FROM jobs WHERE id IN {_listed(jobs)} AND +ended_at IS NOT NULL"
@@ -169,7 +170,7 @@ def attempts_after(
     return rows[-1][:3] if rows else None, parts
 
 
-def remains(database: sqlite3.Connection) -> list[int]:
+def half_purged(database: sqlite3.Connection) -> list[int]:
     rows = database.execute(f"SELECT job FROM remains ORDER BY job LIMIT {JOBS_A_STEP}")
     return [job for (job,) in rows]
 
@@ -181,7 +182,7 @@ def delete_attempts(database: sqlite3.Connection, jobs: Sequence[int], last: Att
 
 
 def delete_events(database: sqlite3.Connection, jobs: Sequence[int]) -> bool:
-    """Whether there may be more. With the last of them, the jobs have no remains."""
+    """Whether there may be more. With the last of them, the purge of the jobs is complete."""
     deleted = database.execute(
         "DELETE FROM events WHERE sequence IN"
         f" (SELECT sequence FROM events WHERE job IN {_listed(jobs)} LIMIT {ROWS_A_STEP})"
@@ -191,7 +192,7 @@ def delete_events(database: sqlite3.Connection, jobs: Sequence[int]) -> bool:
     return deleted == ROWS_A_STEP
 
 
-def buried(database: sqlite3.Connection, jobs: Sequence[int]) -> list[int]:
+def purged_among(database: sqlite3.Connection, jobs: Sequence[int]) -> list[int]:
     rows = database.execute(f"SELECT id FROM tombstones WHERE id IN {_listed(jobs)}")
     return [job for (job,) in rows]
 

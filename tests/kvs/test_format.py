@@ -12,7 +12,8 @@ from nestor.protocol.states import STATES, WORST_FIRST
 from nestor.storage import schema
 from nestor.storage.database import open_for_reading, open_for_writing
 from nestor.storage.jobs import loading, totals
-from nestor.storage.jobs.purged_jobs import find_tombstone
+from nestor.storage.jobs.purged_jobs import find_purged
+from nestor.storage.totals_schema import FROM_SCRATCH
 
 ADD_JOB = "INSERT INTO jobs (spec, size, name, submitted_at, argv, is_worker) VALUES (0,?,0,0,0,?)"
 
@@ -35,7 +36,7 @@ def check_totals(database):
     assert found.jobs == none | {"pending": 1, "failed": 1}
     assert found.elements == none | {"pending": 1, "failed": 2, "completed": 3}
     assert (found.with_failures, found.purged) == (1, 0)
-    assert find_tombstone(database, 1) is None
+    assert find_purged(database, 1) is None
 
 
 def test_reading_format_1_leaves_it_as_it_is(format_1):
@@ -74,7 +75,7 @@ def test_the_totals_follow_every_change(tmp_path):
                 (choose.choice(STATES), choose.randint(0, 2), choose.randrange(7)),
             )
         kept = database.execute("SELECT * FROM totals").fetchall()
-        assert kept == database.execute(totals.FROM_SCRATCH).fetchall()
+        assert kept == database.execute(FROM_SCRATCH).fetchall()
 
 
 @pytest.mark.parametrize("share_of_odd", [0, 0.02, 0.7])

@@ -1,6 +1,7 @@
 import msgpack
 from hypothesis import given, strategies
 
+from nestor.resources import division
 from nestor.resources.allocation import Allocation
 from nestor.resources.bitsets import bitset, lowest, members
 from support.scheduling import Bench, flat, tree
@@ -8,7 +9,9 @@ from support.scheduling import Bench, flat, tree
 
 def task_resources(bench, **asks):
     run = bench.start(**asks)
-    tasks = run.allocation.task_resources(bench.dispatcher.graph, run.job.demand.shape, "n0")
+    tasks = division.task_resources(
+        run.allocation, bench.dispatcher.graph, run.job.demand.shape, "n0"
+    )
     return [([core.id for core in cores], [gpu.id for gpu in gpus]) for cores, gpus in tasks]
 
 

@@ -3,7 +3,8 @@ from random import Random
 
 from nestor.protocol.shape import Shape
 from nestor.resources.draft import first_fit
-from nestor.resources.ledger import Holding, Ledger
+from nestor.resources.holding import Holding
+from nestor.resources.ledger import Ledger
 from nestor.resources.timeline import Timeline
 from support.scheduling import flat, tree
 

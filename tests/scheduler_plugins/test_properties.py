@@ -8,6 +8,7 @@ import pytest
 
 from nestor.protocol.shape import Shape
 from nestor.resources.allocation import Account, Allocation
+from nestor.resources.division import task_resources
 from nestor.resources.graph import Edge, ResourceGraph, Vertex
 from nestor.scheduler_plugins.engine.dispatcher import Preempt
 from nestor.scheduler_plugins.registry import BUILT_IN
@@ -77,7 +78,7 @@ def check_satisfies(graph, shape, allocation):
         vertex = graph.vertices[name]
         for wanted in shape.requires:
             assert (wanted.lstrip("^") in vertex.properties) != wanted.startswith("^")
-        own = allocation.task_resources(graph, shape, name)
+        own = task_resources(allocation, graph, shape, name)
         cores = [core for cores, _ in own for core in cores]
         expected = len(vertex.cores) if shape.exclusive else count * shape.cores_per_task
         assert len(cores) == len(set(cores)) == expected
