@@ -14,7 +14,7 @@ from nestor.protocol.idset import IdSet
 from nestor.protocol.spec import Dependency, JobSpec, unpack_spec
 from nestor.protocol.states import CANCELLED, COMPLETED, FAILED, INTERRUPTED, PENDING, TIMEOUT
 from nestor.storage.database import get_blob
-from nestor.storage.jobs.purged_jobs import Tombstone, find_tombstone, missing_job
+from nestor.storage.jobs.purged_jobs import PurgedJob, find_purged, missing_job
 
 CUT_OFF = "its leader ended"
 _BLOCK, _SMALL_BLOCK = 4096, 64  # positions
@@ -176,16 +176,16 @@ def spec_of(database: sqlite3.Connection, job: int) -> JobSpec:
 
 def indexes_of(database: sqlite3.Connection, job: int) -> Ranges:
     """Of a job that may have been purged."""
-    tombstone = find_tombstone(database, job)
-    return tombstone.outcomes.indexes if tombstone else spec_of(database, job).indexes
+    purged = find_purged(database, job)
+    return purged.outcomes.indexes if purged else spec_of(database, job).indexes
 
 
 def standing(database: sqlite3.Connection, dependency: Dependency) -> Standing:
     kind, job, index = dependency
     row = database.execute("SELECT state, started_at FROM jobs WHERE id = ?", (job,)).fetchone()
     if row is None:
-        if tombstone := find_tombstone(database, job):
-            return _last_standing(tombstone, dependency)
+        if purged := find_purged(database, job):
+            return _last_standing(purged, dependency)
         raise RefusedError(f"the dependency {kind}:{job} names no job of this instance")
     if kind == "aftercorr":
         indexes = spec_of(database, job).indexes
@@ -206,11 +206,11 @@ def standing(database: sqlite3.Connection, dependency: Dependency) -> Standing:
     return Standing(state, attempt is not None or bool(span and span[1]))
 
 
-def _last_standing(tombstone: Tombstone, dependency: Dependency) -> Standing:
+def _last_standing(purged: PurgedJob, dependency: Dependency) -> Standing:
     kind, _, index = dependency
-    outcomes = tombstone.outcomes
+    outcomes = purged.outcomes
     if kind == "aftercorr" or index is None:
-        return Standing(tombstone.state, bool(tombstone.started), outcomes.indexes, outcomes.ended)
+        return Standing(purged.state, bool(purged.started), outcomes.indexes, outcomes.ended)
     if (position := Indexes(outcomes.indexes).position(index)) is None:
         return _NO_ELEMENT
     return Standing(outcomes.state_at(position), position not in outcomes.never_started)

@@ -12,6 +12,7 @@ from nestor.protocol.shape import Shape
 from nestor.protocol.spec import JobSpec
 from nestor.protocol.wire import unpack
 from nestor.resources.allocation import Allocation
+from nestor.resources.division import task_resources
 from nestor.resources.gpus import gpu_environment
 from nestor.resources.graph import Core, Gpu, ResourceGraph
 
@@ -108,18 +109,18 @@ def _make_seats(
     for node, first_rank in zip(allocation.nodes, first_ranks, strict=False):
         if node not in graph.vertices:
             continue  # lost since the attempt was placed
-        cores = allocation.cores_on(graph, node)
+        cores = graph.cores_held(allocation, node)
         if once:
             holdings = (
-                [] if node != allocation.nodes[0] else [(cores, allocation.gpus_on(graph, node))]
+                [] if node != allocation.nodes[0] else [(cores, graph.gpus_held(allocation, node))]
             )
         else:
-            holdings = allocation.task_resources(graph, shape, node)
+            holdings = task_resources(allocation, graph, shape, node)
         tasks = tuple(
             (_cpus(own), _task_variables(graph, node, own, gpus, first_rank + local, local, size))
             for local, (own, gpus) in enumerate(holdings)
         )
-        shared = _task_variables(graph, node, cores, allocation.gpus_on(graph, node), 0, 0, size)
+        shared = _task_variables(graph, node, cores, graph.gpus_held(allocation, node), 0, 0, size)
         seats[node] = Seat(packed, tasks, (_cpus(cores), shared), layout, first_rank, size)
     return seats
 

@@ -71,7 +71,7 @@ def _lack(state: State, request: GrowRequest) -> str | None:
     if request.judged is None or request.judged[0] is not graph or request.judged[1] != held:
         request.judged = graph, held, dispatcher.refusal(shape, graph.without(_taken(shape, held)))
     reason = request.judged[2]
-    if not reason and request.lane and not (request.lane.need.possible or dispatcher.drained):
+    if not reason and not (dispatcher.could_ever_fit(request) or dispatcher.drained):
         reason = "needs something that the job's nodes lack"
     rest = reason and reason.replace("the instance has", "the rest of the parent has")
     return rest and f"the parent has no more to give: the request {rest}"
