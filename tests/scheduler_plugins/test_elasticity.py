@@ -3,10 +3,11 @@
 import pytest
 
 from nestor.protocol.shape import Shape
+from nestor.resources.graph import ResourceGraph
 from nestor.scheduler_plugins import Deny
 from nestor.scheduler_plugins.engine.dispatcher import Denied, Dispatcher
 from nestor.scheduler_plugins.schedulers.easy import Easy
-from support.scheduling import Bench, flat, tree
+from support.scheduling import Bench, flat, node, tree
 
 NODE = {"nodes": 1, "exclusive": True}
 
@@ -51,6 +52,14 @@ def test_a_grow_passes_the_head_only_if_that_does_not_delay_it(scheduler):
     assert bench.schedule() == [modest]
     assert bench.dispatcher.blocked() is head
     assert bench.starts(head, greedy) == [100, 200]
+
+
+def test_whether_a_grow_could_ever_fit_depends_on_the_nodes_of_its_run():
+    bench = Bench(ResourceGraph([node("plain"), node("rich", gpus=1)]))
+    on_rich, on_plain = bench.start(cores_per_task=4, gpus_per_task=1), bench.start()
+    asks = {"tasks": 0, "gpus_per_node": 1}
+    requests = [bench.submit(grows=run, **asks) for run in (on_rich, on_plain)]
+    assert [bench.dispatcher.could_ever_fit(request) for request in requests] == [True, False]
 
 
 def test_a_scheduler_may_deny_a_grow():
