@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from random import Random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nestor.api._requests.logs import read_logs
 from nestor.api._transport.session import Session
@@ -60,6 +60,12 @@ class Failure:
     examples: list[Example] = field(default_factory=list)
     groups: list[Group] = field(default_factory=list)
     unread: int = 0  # those that are in no group, as they are not in the sample
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An executor's cache may hold one from before there were groups."""
+        ids = [example.id for example in state["examples"]]
+        all_together = Group(None, state["count"], ids, state["examples"])
+        vars(self).update({"groups": [all_together], "unread": 0} | state)
 
 
 class _Element(NamedTuple):

@@ -32,6 +32,7 @@ from nestor.api.executor.messages import (
     Report,
 )
 from nestor.api.executor.pickling import check_size, dump_for_worker
+from nestor.api.executor.released import load_cached
 from nestor.api.executor.sockets import Port, find_leader
 from nestor.api.executor.versions import process_start_time
 from nestor.api.executor.worker_jobs import Ending, WorkerJobs
@@ -193,7 +194,7 @@ class Engine:
             call.key = self._cache.next_key(call.key)
             with suppress(Exception):  # its class may be gone; computing it again will tell
                 if pickled := self._cache.get(call.key):
-                    self._calls.settle(call, result=pickle.loads(pickled))
+                    self._calls.settle(call, result=load_cached(pickled))
         if not call.future.done():
             self._backlog.queue[call.number] = call
 

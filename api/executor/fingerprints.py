@@ -26,6 +26,7 @@ from nestor.api.executor.pickling import (
     is_importable,
     is_sent_by_value,
 )
+from nestor.api.executor.released import first_module
 
 DIGEST_BYTES = 16
 _DEFINED_IN_PYTHON = 1 << 9  # Py_TPFLAGS_HEAPTYPE
@@ -151,7 +152,7 @@ class _Fingerprinter(Pickler):
 
 def _definition(function: Any) -> list[Any]:
     """Its name, and what stands in its `def`, under any decorators. Not what it calls."""
-    parts = [function.__module__, function.__qualname__]
+    parts: list[Any] = [first_module(function.__module__), function.__qualname__]
     if type(inner := inspect.unwrap(function)) is FunctionType:
         parts += _digest_code(inner.__code__), _literal_defaults(inner)
     return parts
