@@ -9,6 +9,8 @@ from nestor.protocol.errors import RefusedError
 if TYPE_CHECKING:
     from datetime import datetime, timedelta
 
+    import networkx
+
 
 class Handle(Protocol):
     """A `Job` or an `AsyncJob`."""
@@ -112,7 +114,7 @@ class ChildOptions(JobOptions, InstanceOptions, total=False):
 class StartOptions(InstanceOptions, total=False):
     state_dir: FilePath | None
     cores: int | None
-    machine: FilePath | None
+    machine: "FilePath | networkx.DiGraph[str] | None"
     resources: Amounts | None
     io: Amount | None
     time_limit: "float | str | timedelta | None"
