@@ -31,9 +31,10 @@ from nestor.protocol.formats.hostlist import expand as expand_hostlist
 from nestor.protocol.requests import Request
 from nestor.protocol.spec import ChildSpec
 from nestor.protocol.states import FAILED, STATES, TIMEOUT, WORST_FIRST
-from nestor.storage.state_dir import StateDir
 
 if TYPE_CHECKING:
+    import networkx
+
     from nestor.api._requests.glance import Glance
     from nestor.api._requests.starting import Supervisor
     from nestor.api.workflow import Workflow
@@ -361,6 +362,12 @@ class AsyncClient:
             raise RefusedError(f"{format!r:.40} is not a format; choose dot or graphml")
         return listing.as_json(await self._session.ask(operations.resources(format=format)))
 
+    async def graph(self) -> "networkx.DiGraph[str]":
+        """A copy of the resource graph with its use, which can serve as a `machine`."""
+        from nestor.resources.digraph import to_digraph
+
+        return to_digraph(await listing.usage(self._session))
+
     async def drain(self, nodes: str | Sequence[str], reason: str | None = None) -> None:
         """Start nothing more on these nodes."""
         await self._session.call(operations.drain(nodes=_names(nodes), reason=reason))
@@ -417,11 +424,10 @@ async def connect_with(waiter: Waiter, uri: Uri | None, path: str | None) -> Asy
 
 
 async def start_with(waiter: Waiter, options: StartOptions) -> AsyncClient:
-    from nestor.api._requests.starting import Supervisor, make_settings
+    from nestor.api._requests.starting import start_tethered
 
-    settings = make_settings(**options)._replace(remote_command=True)
-    supervisor = await waiter.offload(partial(Supervisor, settings, tethered=True))
-    session = Session(waiter, StateDir(settings.state_dir))
+    state_dir, supervisor = await waiter.offload(partial(start_tethered, options))
+    session = Session(waiter, state_dir)
     session.is_command = True
     await session.connect()
     return AsyncClient(session, supervisor)

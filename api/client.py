@@ -89,6 +89,7 @@ class Client:
 
     info = blocking(AsyncClient.info)
     resources = blocking(AsyncClient.resources)
+    graph = blocking(AsyncClient.graph)
     drain = blocking(AsyncClient.drain)
     undrain = blocking(AsyncClient.undrain)
     plugins = blocking(AsyncClient.plugins)

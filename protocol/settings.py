@@ -5,6 +5,7 @@ from typing import NamedTuple
 from nestor.protocol.spec import to_fields
 from nestor.protocol.wire import pack, unpack
 
+MACHINE_SUFFIX = ".graph"  # of a `machine` that was given as a graph, in the state directory
 _MAX_STOP_BEFORE_SECONDS = 30.0  # by default; a tenth of the time if that is less
 
 

@@ -1,8 +1,8 @@
 """The resource graph: what an instance has, and how it is connected.
 
 Edges point from the nodes toward what they share. Cores and GPUs are pools of ids on a node, not
-vertices. Scheduling never walks this graph: the ledger compiles it into indexes once. networkx
-is imported only to hand the graph out, because it would triple the start-up time of an instance.
+vertices. Scheduling never walks this graph: the ledger compiles it into indexes once. Users hold a
+networkx graph instead (digraph.py), which the brokers do without since it is slow to import.
 """
 
 from __future__ import annotations

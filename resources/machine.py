@@ -1,13 +1,12 @@
-"""Reads a description of a machine: TOML, Slurm's topology.conf or hwloc XML.
+"""Reads a description of a machine: TOML, Slurm's topology.conf, hwloc XML, or a networkx graph.
 
 docs/machines.md defines the TOML form, which may include the other two.
 """
 
-import re
+import os
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
@@ -17,28 +16,16 @@ from nestor.protocol.formats.documents import Section
 from nestor.protocol.formats.hostlist import count_names, expand
 from nestor.protocol.formats.input_files import FilePath, naming
 from nestor.protocol.formats.parsing import read_toml
-from nestor.protocol.formats.quantities import parse_amount, parse_rate, parse_size
-from nestor.resources.discovery import unbound_cores
-from nestor.resources.graph import FILESYSTEM, NODE, Edge, Gpu, ResourceGraph, Vertex
+from nestor.protocol.formats.quantities import parse_rate
+from nestor.protocol.settings import MACHINE_SUFFIX
+from nestor.protocol.wire import unpack
+from nestor.resources.description import VertexEntry, describe
+from nestor.resources.graph import NODE, Edge, ResourceGraph, Vertex
 from nestor.resources.hwloc import read_hwloc
 from nestor.resources.slurm_topology import read_topology
 
-_GPUS_PER_NODE = 1024
-# Any name makes a pool, so these slips would otherwise pass as pools that nothing asks for.
-_MISTAKEN_POOLS = {
-    **dict.fromkeys(("cores", "cpu", "cpus", "ncpus"), "core"),
-    **dict.fromkeys(("gpus", "ngpus"), "gpu"),
-    **dict.fromkeys(("mem", "ram"), "memory"),
-}
-_shared_cores = lru_cache(maxsize=16)(unbound_cores)
-
-
-class _VertexEntry(Section):
-    names: str | list[str]
-    type: str = Field(min_length=1)
-    has: dict[str, Any] = Field(default_factory=dict)
-    properties: list[str] = Field(default_factory=list)
-    hwloc: str | None = None
+if TYPE_CHECKING:
+    import networkx
 
 
 class _EdgeEntry(Section):
@@ -49,17 +36,25 @@ class _EdgeEntry(Section):
 
 class _MachineFile(Section):
     topology: str | None = None
-    vertex: list[_VertexEntry] = Field(default_factory=list)
+    vertex: list[VertexEntry] = Field(default_factory=list)
     edge: list[_EdgeEntry] = Field(default_factory=list)
 
 
-def read_machine(path: FilePath) -> ResourceGraph:
+def read_machine(path: "FilePath | networkx.DiGraph[str]") -> ResourceGraph:
     """A node whose cores the file does not count has none in the result."""
+    if not isinstance(path, str | os.PathLike):
+        from nestor.resources.digraph import from_digraph  # networkx is slow to import
+
+        with naming("machine"):
+            return from_digraph(path)
     path = Path(path)
     match path.suffix.lower():
         case ".toml":
             with naming(path):
                 return _read_toml(path)
+        case suffix if suffix == MACHINE_SUFFIX:
+            with naming(path):
+                return _read_kept(path)
         case ".conf":
             return read_topology(path)
         case ".xml":
@@ -68,6 +63,14 @@ def read_machine(path: FilePath) -> ResourceGraph:
         f"{path}: unknown kind of machine file; end its name in .toml, .conf (Slurm's "
         "topology.conf) or .xml (hwloc)"
     )
+
+
+def _read_kept(path: Path) -> ResourceGraph:
+    """The copy that an instance keeps of a graph that it was given."""
+    try:
+        return ResourceGraph.unpack(unpack(path.read_bytes()))
+    except (OSError, ValueError, TypeError, LookupError):
+        raise RefusedError("is missing or damaged; give the machine again") from None
 
 
 def _read_toml(path: Path) -> ResourceGraph:
@@ -88,12 +91,12 @@ def _read_toml(path: Path) -> ResourceGraph:
 
 
 def _vertices(
-    entries: list[_VertexEntry], topology: ResourceGraph, folder: Path
+    entries: list[VertexEntry], topology: ResourceGraph, folder: Path
 ) -> dict[str, Vertex]:
     vertices: dict[str, Vertex] = {}
     for number, entry in enumerate(entries, 1):
         with naming(_place("vertex", number, entry.names)):
-            template = _template(entry, folder)
+            template = describe(entry, folder)
             for name in expand(_hostlist(entry.names)):
                 if name in vertices:
                     raise RefusedError(f"{name} is described twice; keep one entry for it")
@@ -101,42 +104,6 @@ def _vertices(
                     raise RefusedError(f"{name} is a {known} in the topology; give it that type")
                 vertices[name] = replace(template, name=name)
     return {**topology.vertices, **vertices}
-
-
-def _template(entry: _VertexEntry, folder: Path) -> Vertex:
-    """What all the vertices of an entry share, so that 10,000 nodes hold one tuple of cores."""
-    pools = {pool: _amount(pool, value) for pool, value in entry.has.items()}
-    spelling = re.sub(r"[\W_]", "", entry.type.lower()).removesuffix("s")
-    if spelling in (NODE, FILESYSTEM) and entry.type != spelling:
-        raise RefusedError(f'the type {entry.type!r:.40} is misspelt; use type = "{spelling}"')
-    if entry.type != NODE and (entry.hwloc or "core" in pools or "gpu" in pools):
-        raise RefusedError(f'a {entry.type!r:.40} cannot have cores or GPUs; use type = "node"')
-    for name in entry.properties:
-        _check_word("property", name)
-    node = read_hwloc(folder / entry.hwloc) if entry.hwloc else Vertex("", entry.type)
-    cores, gpus = node.cores, node.gpus
-    if (count := pools.pop("core", None)) is not None:
-        if not 1 <= count <= limits.CORES_PER_NODE:
-            raise RefusedError(f"has {count} cores; give 1 to {limits.CORES_PER_NODE}")
-        cores = cores[:count] if count <= len(cores) else _shared_cores(count)
-    if (count := pools.pop("gpu", None)) is not None:
-        if count > _GPUS_PER_NODE:
-            raise RefusedError(f"has {count} GPUs; give at most {_GPUS_PER_NODE}")
-        gpus = gpus[:count] + tuple(Gpu(id, str(id)) for id in range(len(gpus), count))
-    return Vertex("", entry.type, {**node.pools, **pools}, frozenset(entry.properties), cores, gpus)
-
-
-def _amount(pool: str, value: object) -> int:
-    _check_word("pool", pool)
-    meant = _MISTAKEN_POOLS.get(pool.lower(), pool.lower())
-    if meant in _MISTAKEN_POOLS.values() and meant != pool:
-        raise RefusedError(f"has {pool}, which Nestor calls {meant}; rename it")
-    with naming(pool):
-        if pool == "memory":
-            return parse_size(str(value), bare=False)
-        if pool in ("core", "gpu") and not str(value).strip().isdecimal():
-            raise RefusedError(f"{value!r:.60} is not a count; write a whole number")
-        return parse_amount(str(value))
 
 
 def _edges(
@@ -186,8 +153,3 @@ def _place(kind: str, number: int, names: str | list[str]) -> str:
 
 def _hostlist(names: str | list[str]) -> str:
     return names if isinstance(names, str) else ",".join(names)
-
-
-def _check_word(kind: str, name: str) -> None:
-    if not re.fullmatch(r"\w[\w.:+/-]*", name):
-        raise RefusedError(f"{name!r:.60} cannot name a {kind}; use letters, digits, _ and -")

@@ -5,7 +5,8 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Unpack
 
 from nestor.api._submit import values
@@ -18,9 +19,9 @@ from nestor.protocol import limits
 from nestor.protocol.errors import NestorError, RefusedError, StorageError
 from nestor.protocol.formats.hostlist import expand
 from nestor.protocol.formats.input_files import naming
-from nestor.protocol.settings import Settings
-from nestor.protocol.spec import to_fields
-from nestor.storage.state_dir import DEFAULT_PARENT, StateDir, parse_uri
+from nestor.protocol.settings import MACHINE_SUFFIX, Settings
+from nestor.protocol.spec import digest, to_fields
+from nestor.storage.state_dir import DEFAULT_PARENT, StateDir, parse_uri, write_private
 
 
 def _between(least: int, most: int) -> Callable[[Any], int]:
@@ -84,6 +85,39 @@ def make_settings(command: Command = (), **options: Unpack[StartOptions]) -> Set
     return Settings(str(state_dir.path), tuple(values.to_argv(command)), os.getcwdb(), **fields)
 
 
+def start_tethered(options: StartOptions) -> tuple[StateDir, "Supervisor"]:
+    """Start an instance whose COMMAND is this program."""
+    machine, packed = options.get("machine"), None
+    if machine is not None and not isinstance(machine, str | bytes | os.PathLike):
+        from nestor.resources.machine import read_machine  # pydantic is slow to import
+
+        packed, options = pack_checked(read_machine(machine).pack()), options | {"machine": None}
+    settings = make_settings(**options)._replace(remote_command=True)
+    state_dir = StateDir(settings.state_dir)
+    if packed:
+        settings = settings._replace(machine=_keep_machine(state_dir, packed))
+    return state_dir, Supervisor(settings, tethered=True)
+
+
+def _keep_machine(state_dir: StateDir, packed: bytes) -> str:
+    """The name comes from the content, so a start that is refused spoils no live instance's."""
+    path = state_dir.path / f"machine-{digest(packed).hex()}{MACHINE_SUFFIX}"
+    with _writing(state_dir):
+        write_private(path, packed)
+    return str(path)
+
+
+@contextmanager
+def _writing(state_dir: StateDir) -> Iterator[None]:
+    try:
+        state_dir.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise StorageError(
+            f"cannot write to {state_dir.path} ({error.strerror}); name another state directory"
+        ) from None
+
+
 def detach(settings: Settings) -> str:
     """Start an instance that outlives this process, and return its URI once it is ready."""
     supervisor = Supervisor(settings, tethered=False)
@@ -139,14 +173,9 @@ class Supervisor:
         self._process.returncode = 0  # or Popen warns that it is still running
 
     def _open_log(self, state_dir: StateDir) -> int:
-        try:
-            state_dir.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with _writing(state_dir):
             state_dir.logs.mkdir(mode=0o700, exist_ok=True)
             return os.open(self._log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        except OSError as error:
-            raise StorageError(
-                f"cannot write to {state_dir.path} ({error.strerror}); name another state directory"
-            ) from None
 
     def _read_uri(self, line: str) -> str:
         word, _, rest = line.rstrip("\n").partition(" ")

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from nestor.protocol import limits
 from nestor.protocol.errors import RefusedError
@@ -25,13 +25,16 @@ from nestor.simulator.readers.wfformat import read_wfformat
 from nestor.simulator.trace import Trace
 from nestor.storage.state_dir import parse_uri
 
+if TYPE_CHECKING:
+    import networkx
+
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
 def read_trace(
     path: FilePath,
     *,
-    machine: FilePath | ResourceGraph | None = None,
+    machine: "FilePath | networkx.DiGraph[str] | ResourceGraph | None" = None,
     cores: int | None = None,
     resources: Mapping[str, int | str] | None = None,
     io: int | str | None = None,
