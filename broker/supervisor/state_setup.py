@@ -5,7 +5,7 @@ import os
 from nestor.broker.sites import detect
 from nestor.protocol.errors import RefusedError, StorageError
 from nestor.protocol.notices import warn
-from nestor.protocol.settings import Settings, unpack_settings
+from nestor.protocol.settings import MACHINE_SUFFIX, Settings, unpack_settings
 from nestor.storage.state_dir import StateDir, sync_path
 
 # What describes the work, not the allocation, carries over unless it is given anew.
@@ -47,6 +47,8 @@ def settle_settings(state_dir: StateDir, settings: Settings) -> Settings:
     names = [*_INHERITED, *(_INHERITED_BY_RESUME if settings.resume else ())]
     if settings.resume and earlier.emulate and not settings.hosts and earlier.parent_job is None:
         names += ["emulate", "nodes", "cores"]
+    if earlier.machine and earlier.machine.endswith(MACHINE_SUFFIX):  # it moves with the directory
+        earlier = earlier._replace(machine=str(state_dir.path / os.path.basename(earlier.machine)))
     defaults = Settings._field_defaults
     unset = [name for name in names if getattr(settings, name) == defaults[name]]
     return settings._replace(**{name: getattr(earlier, name) for name in unset})
