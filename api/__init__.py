@@ -6,7 +6,6 @@ from nestor.api._submit.submitting import PartlySubmittedError
 from nestor.api.async_client import AsyncClient, AsyncJob
 from nestor.api.client import Client, Job, connect, start
 from nestor.api.elastic import AsyncTenancy, DeniedError, Holdings, Tenancy
-from nestor.api.kvs_values import Change, Entry, Transaction
 from nestor.api.records import Event, JobStatus, Output, Purged
 from nestor.protocol.errors import (
     CompactedError,
@@ -23,10 +22,12 @@ from nestor.protocol.notices import NestorWarning
 if TYPE_CHECKING:
     from nestor.api.executor.calls import WorkerError
     from nestor.api.executor.pool import Executor
+    from nestor.api.kvs_values import Change, Entry, Transaction
     from nestor.api.workflow import Workflow
 
 # Imported on first use, so that no command pays for them.
 _MODULES_OF_LAZY_NAMES = {
+    **dict.fromkeys(("Change", "Entry", "Transaction"), "nestor.api.kvs_values"),
     "Executor": "nestor.api.executor.pool",
     "WorkerError": "nestor.api.executor.calls",
     "Workflow": "nestor.api.workflow",
@@ -73,4 +74,5 @@ if not TYPE_CHECKING:  # or type checkers would accept any name
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from importlib import import_module
 
-        return getattr(import_module(_MODULES_OF_LAZY_NAMES[name]), name)
+        value = globals()[name] = getattr(import_module(_MODULES_OF_LAZY_NAMES[name]), name)
+        return value

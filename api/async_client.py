@@ -3,18 +3,17 @@
 import warnings
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, Unpack
 
 from nestor.api import elastic
-from nestor.api._requests import following, listing
+from nestor.api._requests import listing
 from nestor.api._submit import submitting
 from nestor.api._submit.spec_fields import read_changes, read_instance_options
 from nestor.api._submit.values import to_list, to_seconds, to_signal
 from nestor.api._transport.finding import Uri, enclosing_job, find_instance, is_command_of
 from nestor.api._transport.session import Session
 from nestor.api._transport.waiters import LoopWaiter, Waiter
-from nestor.api.kvs import AsyncKvs
 from nestor.api.options import (
     Changes,
     ChildOptions,
@@ -37,6 +36,7 @@ if TYPE_CHECKING:
 
     from nestor.api._requests.glance import Glance
     from nestor.api._requests.starting import Supervisor
+    from nestor.api.kvs import AsyncKvs
     from nestor.api.workflow import Workflow
 
     class _Control(Protocol):
@@ -56,7 +56,6 @@ class AsyncClient:
     def __init__(self, session: Session, supervisor: "Supervisor | None" = None) -> None:
         self._session = session
         self._supervisor = supervisor
-        self.kvs = AsyncKvs(session)
         self.exit_status: int | None = None  # of an instance that it started, once that has ended
 
     @classmethod
@@ -72,6 +71,13 @@ class AsyncClient:
     @property
     def uri(self) -> str:
         return self._session.uri
+
+    @cached_property
+    def kvs(self) -> "AsyncKvs":
+        """The instance's key-value store."""
+        from nestor.api.kvs import AsyncKvs  # most commands do without it
+
+        return AsyncKvs(self._session)
 
     @property
     def live(self) -> bool:
@@ -182,7 +188,9 @@ class AsyncClient:
 
     async def wait(self, *jobs: JobRef, timeout: float | None = None) -> list[JobStatus]:
         """Wait until these jobs have ended. Raises TimeoutError, or StoppedError."""
-        return await following.wait(self._session, [id_of(job) for job in jobs], timeout)
+        from nestor.api._requests.following import wait
+
+        return await wait(self._session, [id_of(job) for job in jobs], timeout)
 
     async def wait_all(self, timeout: float | None = None) -> bool:
         """Wait for every job but the one that this process runs in. False if time ran out."""
@@ -193,7 +201,9 @@ class AsyncClient:
         self, jobs: Iterable[JobRef], timeout: float | None = None
     ) -> AsyncIterator[JobStatus]:
         """The final status of each job, as they end."""
-        return following.as_completed(self._session, [id_of(job) for job in jobs], timeout)
+        from nestor.api._requests.following import as_completed
+
+        return as_completed(self._session, [id_of(job) for job in jobs], timeout)
 
     def events(
         self, job: JobRef | None = None, follow: bool = False, *, brokers: bool = False
@@ -204,7 +214,9 @@ class AsyncClient:
         """
         name = None if job is None else id_of(job)
         if not brokers:
-            return following.events(self._session, name, follow)
+            from nestor.api._requests.following import events
+
+            return events(self._session, name, follow)
         if follow:
             raise RefusedError("the brokers' logs cannot be followed; leave out one of the two")
         from nestor.api._requests.tracing import trace

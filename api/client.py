@@ -1,14 +1,17 @@
 """The blocking client: each method is `AsyncClient`'s, run to its end in the calling thread."""
 
 from collections.abc import Coroutine
-from typing import Any, Self, Unpack
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from nestor.api._transport.finding import Uri
 from nestor.api._transport.waiters import BlockingWaiter, adapt, blocking, finish, streaming
 from nestor.api.async_client import AsyncClient, AsyncJob, connect_with, start_with
 from nestor.api.elastic import Tenancy
-from nestor.api.kvs import Kvs
 from nestor.api.options import JobRef, StartOptions
+
+if TYPE_CHECKING:
+    from nestor.api.kvs import Kvs
 
 
 def _job(submitting: Coroutine[Any, Any, AsyncJob]) -> "Job":
@@ -32,7 +35,6 @@ class Client:
 
     def __init__(self, inner: AsyncClient) -> None:
         self._inner = inner
-        self.kvs = Kvs(inner.kvs)
 
     def __enter__(self) -> Self:
         return self
@@ -43,6 +45,13 @@ class Client:
     @property
     def uri(self) -> str:
         return self._inner.uri
+
+    @cached_property
+    def kvs(self) -> "Kvs":
+        """The instance's key-value store."""
+        from nestor.api.kvs import Kvs  # most commands do without it
+
+        return Kvs(self._inner.kvs)
 
     @property
     def live(self) -> bool:

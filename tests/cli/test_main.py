@@ -119,4 +119,4 @@ def test_frequent_commands_import_nothing_slow(nestor, words):
     imported = {line.split()[-1] for line in result.stderr.splitlines()}
     assert "click" in imported
     assert not imported & {"asyncio", "networkx", "pydantic", "rich", "sqlite3", "yaml", "zmq"}
-    assert "nestor.protocol.replies" not in imported
+    assert not imported & {"nestor.protocol.replies", "nestor.api.kvs"}
