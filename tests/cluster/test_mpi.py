@@ -71,3 +71,10 @@ def test_a_rank_that_never_joins_ends_the_mpi_job(nestor):
     program = build_allreduce(nestor.cwd)
     nestor.start("--emulate", "--nodes", 2, "--cores", 1, "--grace", "1s")
     nestor("run", "-N2", "sh", "-c", f"[ $NESTOR_RANK = 0 ] && exec {program}; exit 7", status=7)
+
+
+def test_remote_launches_use_up_no_descriptors_of_the_launcher(nestor):
+    nestor.start("--emulate", "--nodes", 2, "--cores", 1)
+    script = "for _ in 1 2 3; do python -m nestor.api.rsh node1 'ls /proc/$PPID/fd | wc -l'; done"
+    counts = nestor("run", "-N2", "--once", "sh", "-c", script).stdout.split()
+    assert len(counts) == 3 and len(set(counts)) == 1

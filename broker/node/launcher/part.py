@@ -85,6 +85,7 @@ class Part:
         self._variables = {**launch.variables, LINEAGE: self.mark}
         self._argv = launch.argv
         self._files: Files | None = None
+        self._guest_streams: tuple[int, ...] = ()
         self._hostfile: str | None = None
         if launch.time_limit is not None:
             self.set_limit(launch.time_limit)
@@ -127,8 +128,10 @@ class Part:
         facilities, rank = self._facilities, self.seat.first_rank
         try:
             self._enter()
-            outputs = [self.capture.open(rank, STDOUT), self.capture.open(rank, STDERR)]
-            pid = self._spawn(order.argv, *self.seat.whole, (facilities.null_input, *outputs))
+            if not self._guest_streams:  # a pipe stays open as long as the part, so they share two
+                outputs = [self.capture.open(rank, STDOUT), self.capture.open(rank, STDERR)]
+                self._guest_streams = (facilities.null_input, *outputs)
+            pid = self._spawn(order.argv, *self.seat.whole, self._guest_streams)
         except (SpawnError, OSError):
             facilities.report(Answer(order.question, CANNOT_RUN))
             return None
