@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 LINEAGE = b"NESTOR_LINEAGE"
+EXIT_SECONDS = 1.0  # how long a process that is exiting waits for those that it has killed
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
@@ -40,6 +41,15 @@ def name_of(pid: int) -> str:
     """Of its program; empty if it has ended."""
     name, _, rest = _read_proc(pid, "stat").partition(b"(")[2].rpartition(b") ")
     return "" if rest.startswith(b"Z") else name.decode(errors="replace")
+
+
+def describe_processes(pids: list[int]) -> str:
+    """Such as `sleep (pid 12), cp (pid 14)`. Beyond three, they are only counted."""
+    names = [
+        f"{_read_proc(pid, 'comm').decode(errors='replace').strip()} (pid {pid})"
+        for pid in pids[:3]
+    ]
+    return ", ".join(names) + (f" and {len(pids) - 3} more" if pids[3:] else "")
 
 
 def lineage_of(pid: int) -> bytes:
@@ -79,6 +89,15 @@ def send_signal(pids: Iterable[int], number: int) -> None:
             os.kill(pid, number)
 
 
+def refuses_signals(pid: int) -> bool:
+    """Whether it has become another user's, as under `sudo`."""
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return False
+
+
 def signal_name(number: int) -> str:
     return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"
 
@@ -89,18 +108,29 @@ def describe_exit(returncode: int) -> str:
     return f"exited with status {returncode}"
 
 
-def kill_adopted(spare: Iterable[int] = ()) -> None:
-    """Kill and reap all children of this subreaper but `spare`, and theirs as they are adopted."""
-    spared = set(spare)
-    while True:
-        tree = ProcessTree()
-        children = [pid for pid in tree.children(os.getpid()) if pid not in spared]
-        if not children:
-            return
+def kill_adopted(patience_seconds: float = EXIT_SECONDS) -> list[int]:
+    """Kill and reap all children of this subreaper, and theirs as they are adopted.
+
+    If none of them ends for `patience_seconds`, this gives up and returns those that are left.
+    """
+    deadline = time.monotonic() + patience_seconds
+    while children := (tree := ProcessTree()).children(os.getpid()):
         send_signal(tree.with_descendants(children), signal.SIGKILL)
-        for pid in children:
-            with contextlib.suppress(ChildProcessError):
-                os.waitpid(pid, 0)
+        while not [pid for pid in children if _reap(pid)]:
+            if time.monotonic() > deadline:
+                # One of them may have forked just before the first signal.
+                send_signal(ProcessTree().with_descendants(children), signal.SIGKILL)
+                return children
+            time.sleep(0.002)
+        deadline = time.monotonic() + patience_seconds
+    return []
+
+
+def _reap(pid: int) -> bool:
+    try:
+        return os.waitpid(pid, os.WNOHANG)[0] == pid
+    except ChildProcessError:
+        return True
 
 
 def kill_marked(mark: bytes, patience_seconds: float = 5.0) -> None:

@@ -1,28 +1,25 @@
 """A broker's own node: its launcher, and the reports that the leader has not yet synced."""
 
 import asyncio
-import contextlib
 import os
-import signal
-import socket
-import subprocess
-import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from nestor.broker.node.launcher.settings import LauncherSettings
+from nestor.broker.node.launcher_process import LauncherProcess
 from nestor.broker.node.output import NodeOutput
-from nestor.broker.processes import LINEAGE, describe_exit, kill_adopted, kill_marked
+from nestor.broker.processes import EXIT_SECONDS, LINEAGE, describe_processes, kill_marked
 from nestor.protocol import orders
-from nestor.protocol.orders import ORDERS, REPORTS, Order, Report
+from nestor.protocol.formats.quantities import format_duration
+from nestor.protocol.orders import Order, Report
 from nestor.protocol.settings import Settings
 from nestor.protocol.spec import digest
 from nestor.protocol.states import INTERRUPTED
-from nestor.protocol.wire import FrameReader, frame, pack
+from nestor.protocol.wire import pack
 from nestor.storage.broker_log import BrokerLog, Note, node_log_name
 from nestor.storage.state_dir import StateDir
 
@@ -57,14 +54,16 @@ class Node:
         self.log = BrokerLog(log_path, name)
         self._mark = b"/%s." % digest(pack((settings.state_dir, name))).hex().encode()
         self._launcher_settings = LauncherSettings(
-            name,
-            state_dir.uri(socket_path),
-            str(runtime_dir),
-            str(state_dir.output),
-            prefix,
-            os.environb.get(LINEAGE, b"") + self._mark,
-            settings.grace_seconds,
-            str(log_path),
+            node=name,
+            uri=state_dir.uri(socket_path),
+            runtime_dir=str(runtime_dir),
+            output_dir=str(state_dir.output),
+            segment_prefix=prefix,
+            lineage=os.environb.get(LINEAGE, b"") + self._mark,
+            grace_seconds=settings.grace_seconds,
+            heartbeat_seconds=settings.heartbeat_seconds,
+            stuck_seconds=settings.lease_seconds,
+            log_path=str(log_path),
             clears_up=owns_runtime_dir,
         )
         self._output = NodeOutput(state_dir.output, report)
@@ -76,8 +75,9 @@ class Node:
         self._lease: orders.Lease | None = None
         self._lease_timer: asyncio.TimerHandle | None = None
         self._overdue_seconds = OVERDUE_LEASES * settings.lease_seconds
+        self._hung_seconds = settings.expiry_seconds
         self._backlog: list[Order] = []  # while there is no launcher
-        self._writer: asyncio.StreamWriter | None = None
+        self._launcher: LauncherProcess | None = None
         self._closing = False
         self._closed = asyncio.Event()
 
@@ -104,9 +104,8 @@ class Node:
     async def close(self) -> None:
         """Kill whatever still runs. `run` then returns."""
         self._closing = True
-        if self._writer:
-            self._writer.close()
-        self._process.send_signal(signal.SIGCONT)
+        if self._launcher:
+            self._launcher.disconnect()
         await self._closed.wait()
         self._output.sync_now()
 
@@ -128,11 +127,14 @@ class Node:
     def census(self) -> list[Report]:
         entries = tuple(
             orders.Held(
-                *held.launch[:4],
-                held.allocation,
-                held.started_at,
-                held.ended,
-                held.launch.collected,
+                attempt=held.launch.attempt,
+                job=held.launch.job,
+                position=held.launch.position,
+                number=held.launch.number,
+                allocation=held.allocation,
+                started_at=held.started_at,
+                ended=held.ended,
+                collected=held.launch.collected,
             )
             for held in self._held.values()
         )
@@ -163,8 +165,9 @@ class Node:
 
     def _enforce_lease(self, attempts: list[int]) -> None:
         """A launcher that hangs, say on a file system that was cut off too, ends no task."""
-        if any(not held.ended for held in filter(None, map(self._held.get, attempts))):
-            self._process.kill()
+        overdue = any(not held.ended for held in filter(None, map(self._held.get, attempts)))
+        if overdue and self._launcher:
+            self._launcher.kill()
 
     def _remember(self, order: Order) -> None:
         """Keep what a new launcher, or a new session, will need to know of an order."""
@@ -177,10 +180,10 @@ class Node:
                 held.reports = [r for r in held.reports if type(r[1]) is not orders.EnterBarrier]
 
     def _send(self, batch: list[Order]) -> None:
-        if self._writer is None:
+        if self._launcher:
+            self._launcher.send(batch)
+        else:
             self._backlog += batch
-        elif not self._writer.is_closing():
-            self._writer.write(frame(ORDERS.pack(batch)))
 
     def _receive(self, reports: list[Report]) -> None:
         if reports and type(first := reports[0]) is orders.Noted:
@@ -210,52 +213,53 @@ class Node:
 
     async def _start_launcher(self) -> None:
         prefix = f"{self._launcher_settings.segment_prefix}-{next(self._numbers)}"
-        settings = self._launcher_settings._replace(segment_prefix=prefix)
-        ours, theirs = socket.socketpair()
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "nestor.broker.node.launcher", pack(settings).hex()],
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                cwd="/",
-                start_new_session=True,
-            )
-        self._reader, self._writer = await asyncio.open_connection(sock=ours)
+        launcher = LauncherProcess(self._launcher_settings._replace(segment_prefix=prefix))
+        await launcher.connect()
+        self._launcher = launcher
         backlog, self._backlog = self._backlog, []
         self._send(backlog)
+        if self._closing:
+            launcher.disconnect()
 
     async def _keep_launcher(self) -> None:
-        while True:
-            frames = FrameReader()
-            with contextlib.suppress(ConnectionError):
-                while data := await self._reader.read(2**18):
-                    for payload in frames.feed(data):
-                        self._receive(REPORTS.unpack(payload))
-            if self._writer:
-                self._writer.close()
-            self._writer = None
+        while launcher := self._launcher:
+            await launcher.listen(self._receive, self._hung_seconds)
+            self._launcher = None
             self._backlog = [*self._definitions, *([self._lease] if self._lease else [])]
-            self._process.kill()
-            status = self._process.wait()
-            kill_adopted()
-            if not self._closing:
-                self.log.note("launcher-lost", describe_exit(status))
-            self._report_losses()
+            await self._clear_up_after(launcher)
             if not self._closing:
                 await asyncio.sleep(RESTART_PAUSE_SECONDS)
-            if self._closing:
-                return
-            await self._start_launcher()
+            if not self._closing:
+                await self._start_launcher()
 
-    def _report_losses(self) -> None:
+    async def _clear_up_after(self, launcher: LauncherProcess) -> None:
+        """Kill its tasks, and only then report them lost. Orders that come meanwhile are kept."""
+        attempts, questions = list(self._held), list(self._questions)
+        if self._closing:
+            self._note_stuck(launcher.reap(EXIT_SECONDS).stuck)
+        else:
+            if launcher.is_hung:
+                silence = format_duration(self._hung_seconds)
+                self.log.note("launcher-hung", f"pid {launcher.pid} was silent for {silence}")
+            ended = await asyncio.to_thread(launcher.reap, self._launcher_settings.stuck_seconds)
+            self.log.note("launcher-lost", ended.description)
+            self._note_stuck(ended.stuck)
+        fate = "hung" if launcher.is_hung else "died"
+        reason = f"the launcher on {self._launcher_settings.node} {fate}"
+        unanswered = [orders.Answer(question, None) for question in questions]
+        self._receive([*unanswered, *self._losses(attempts, reason)])
+
+    def _note_stuck(self, pids: list[int]) -> None:
+        if pids:
+            self.log.note("process-stuck", f"SIGKILL has not ended {describe_processes(pids)}")
+
+    def _losses(self, attempts: list[int], reason: str) -> Iterator[Report]:
         now = time.monotonic() + (self._lease.clock_offset if self._lease else 0)
-        reason = f"the launcher on {self._launcher_settings.node} died"
-        losses: list[Report] = [orders.Answer(question, None) for question in self._questions]
-        for attempt, held in self._held.items():
+        for held in filter(None, map(self._held.get, attempts)):
+            attempt = held.launch.attempt
             if held.started_at is None and held.allocation is None:
-                losses.append(orders.Returned(attempt))
+                yield orders.Returned(attempt)
             elif not held.ended:
                 if held.started_at is None:  # it had a seat, and may be what killed the launcher
-                    losses.append(orders.Started(attempt, now))
-                losses.append(orders.Ended(attempt, now, INTERRUPTED, reason=reason))
-        self._receive(losses)
+                    yield orders.Started(attempt, now)
+                yield orders.Ended(attempt, now, INTERRUPTED, reason=reason)

@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 
 class Poller:
-    def __init__(self) -> None:
+    def __init__(self, after_each: Callable[[], object]) -> None:
+        self._after_each = after_each
         self._epoll = select.epoll()
         self._callbacks: dict[int, Callable[[], object]] = {}
 
@@ -29,6 +30,7 @@ class Poller:
         for descriptor, _ in self._epoll.poll(timeout_seconds, 64):
             if callback := self._callbacks.get(descriptor):
                 callback()
+                self._after_each()
 
 
 class Outlet:

@@ -2,12 +2,15 @@
 
 It trusts its broker only for the length of a lease. If the broker dies or falls silent, the
 launcher kills every task, because by then the leader may be running them somewhere else.
+The broker in turn replaces a launcher that falls silent, so the launcher sends heartbeats, even
+between the steps of a long burst of work.
 """
 
 import math
 import os
 import signal
 import time
+from collections import deque
 from functools import cached_property
 
 from nestor.broker.node.captured_scripts import CapturedScripts
@@ -19,7 +22,14 @@ from nestor.broker.node.launcher.settings import LauncherSettings
 from nestor.broker.node.launcher.spawn import Spawner
 from nestor.broker.node.launcher.standby import STALL_SECONDS, Lanes
 from nestor.broker.node.poller import Outlet, Poller
-from nestor.broker.processes import ProcessTree, name_of, send_signal, signal_name
+from nestor.broker.processes import (
+    ProcessTree,
+    describe_processes,
+    name_of,
+    refuses_signals,
+    send_signal,
+    signal_name,
+)
 from nestor.protocol import orders
 from nestor.protocol.formats.quantities import format_duration
 from nestor.protocol.orders import ORDERS, REPORTS, Launch, Report, Seat
@@ -33,6 +43,7 @@ REPORT_DELAY_SECONDS = 0.1
 OMEN_SECONDS = 2.0
 # What a task leaves behind has this long to end, as the `tee` that its script wrote through will.
 LEFTOVER_SECONDS = 0.5
+_HEARTBEAT = frame(REPORTS.pack([]))
 _SITE_SIGNALS = (signal.SIGTERM, signal.SIGKILL)
 _SITE_EXIT_CODES = tuple(128 + number for number in _SITE_SIGNALS)
 
@@ -42,8 +53,9 @@ class Launcher:
         self._notes = notes
         self._settings = settings
         self._channel = channel
-        self._poller = Poller()
+        self._poller = Poller(self._keep_in_touch)
         self._frames = FrameReader()
+        self._orders: deque[orders.Order] = deque()
         self._outlet = Outlet(self._poller, os.dup(channel))
         self._reports: list[Report] = []
         self._lanes = Lanes(self._report)
@@ -58,7 +70,7 @@ class Launcher:
         self._clock_offset = 0.0
         self._own_peak_bytes = 0
         self._lease_until = self._wake_at = self._report_at = math.inf
-        self._omen_until = 0.0
+        self._omen_until = self._heartbeat_at = 0.0
         self.scripts = CapturedScripts(os.fsencode(settings.node))
         self._facilities = Facilities(
             settings.node,
@@ -73,6 +85,7 @@ class Launcher:
             self._report,
             notes,
             self._failed.append,
+            self._keep_in_touch,
         )
         self._signals, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
@@ -84,8 +97,12 @@ class Launcher:
     def run(self) -> None:
         while self.broker_lives and (self._parts or self._outlet.backlog or not self._leaving):
             self._facilities.spawner.unbind()
-            delay = min(self._wake_at, self._report_at) - time.monotonic()
-            self._poller.wait(min(max(delay, 0), 3600))
+            delay = min(self._wake_at, self._report_at, self._heartbeat_at) - time.monotonic()
+            self._poller.wait(0 if self._orders else min(max(delay, 0), 3600))
+            self._keep_in_touch()
+            while self._orders and self.broker_lives:
+                self._obey(self._orders.popleft())
+                self._keep_in_touch()
             if time.monotonic() >= self._wake_at:
                 self._check_deadlines()
             self._settle()
@@ -115,6 +132,13 @@ class Launcher:
         if moment < self._wake_at:
             self._wake_at = moment
 
+    def _keep_in_touch(self) -> None:
+        """Send a heartbeat if one is due, and take the renewals of the lease that have come."""
+        if (now := time.monotonic()) >= self._heartbeat_at:
+            self._heartbeat_at = now + self._settings.heartbeat_seconds
+            self._outlet.write(_HEARTBEAT)
+            self._read_orders()
+
     def _read_orders(self) -> None:
         try:
             data = os.read(self._channel, 2**18)
@@ -125,7 +149,15 @@ class Launcher:
         self.broker_lives = bool(data)
         for payload in self._frames.feed(data):
             for order in ORDERS.unpack(payload):
-                self._obey(order)
+                if type(order) is orders.Lease and time.monotonic() < self._lease_until:
+                    self._renew(order)  # or it might run out behind a burst of slow starts
+                else:
+                    self._orders.append(order)
+
+    def _renew(self, lease: orders.Lease) -> None:
+        self._lease_until, self._lease_is_over = lease.until, False
+        self._clock_offset = self._notes.clock_offset = lease.clock_offset
+        self._wake_by(lease.until)
 
     def _obey(self, order: orders.Order) -> None:
         match order:
@@ -136,11 +168,9 @@ class Launcher:
                     self._environments.clear()
                 settings = self._settings
                 self._environments[digest] = Environment(packed, settings.node, settings.uri)
-            case orders.Lease(until, clock_offset):
+            case orders.Lease():
                 self._check_deadlines()  # a lease that has run out is not revived
-                self._lease_until, self._clock_offset = until, clock_offset
-                self._notes.clock_offset, self._lease_is_over = clock_offset, False
-                self._wake_by(until)
+                self._renew(order)
             case orders.Recall():
                 self._lanes.give_back()
             case orders.Kill(attempt, _) if attempt not in self._parts:
@@ -231,6 +261,7 @@ class Launcher:
             for part in closing:
                 if not (remains := self._remains(part)):
                     self._finish(part)
+                    self._keep_in_touch()
                     continue
                 self._closing.append(part)
                 now = time.monotonic()
@@ -245,6 +276,8 @@ class Launcher:
 
     def _remains(self, part: Part) -> list[int]:
         """Those of our children that belong to a part."""
+        if part.is_given_up:
+            return []
         found = [*part.ranks, *part.guests]
         for pid, (session, lineage) in self._orphans.adopted.items():
             if session in part.sessions or lineage.startswith(part.mark):
@@ -258,9 +291,12 @@ class Launcher:
         successor = self._lanes.pass_seat(launch.lane, now) if launch.lane else None
         signalled = outcome.signal in _SITE_SIGNALS or outcome.exit_code in _SITE_EXIT_CODES
         ended = orders.Ended(
-            launch.attempt,
-            now + self._clock_offset,
-            *outcome,
+            attempt=launch.attempt,
+            at=now + self._clock_offset,
+            state=outcome.state,
+            exit_code=outcome.exit_code,
+            signal=outcome.signal,
+            reason=outcome.reason,
             cpu_seconds=part.cpu_seconds,
             max_rss_bytes=self._true_peak(part.max_rss_bytes),
             output_bytes=part.capture.size,
@@ -286,8 +322,29 @@ class Launcher:
         send_signal(doomed, signal.SIGKILL)
         if is_first:
             part.got_sigkill = True
+            part.give_up_at = time.monotonic() + self._settings.stuck_seconds
+            self._wake_by(part.give_up_at)
             self._note_signal(part, "SIGKILL" if part.ranks else "SIGKILL to what its tasks left")
             part.note_leftovers(names)
+
+    def _give_up(self, part: Part, remains: list[int]) -> None:
+        """End a part whose processes are stuck in the kernel, as on a file system that hangs.
+
+        With SIGKILL pending they run no more of their own code, so the element may run again.
+        """
+        part.give_up_at = time.monotonic() + self._settings.stuck_seconds  # to look again
+        if foreign := list(filter(refuses_signals, self._tree.with_descendants(remains))):
+            cause = f"{describe_processes(foreign)} belongs to another user, and still runs"
+            self._notes.add("process-stuck", cause, part.launch)
+            return
+        waited = format_duration(self._settings.stuck_seconds)
+        cause = f"{describe_processes(remains)} had not ended {waited} after SIGKILL"
+        self._notes.add("process-stuck", cause, part.launch)
+        for pid in remains:
+            self._tasks.pop(pid, None)
+        part.give_up(f"on {self._settings.node}, {cause}")
+        if part not in self._closing:
+            self._closing.append(part)
 
     def _note_signal(self, part: Part, what: str) -> None:
         reason = part.outcome.reason
@@ -340,6 +397,8 @@ class Launcher:
                 self._terminate(part, outcome, self._settings.grace_seconds)
             if now >= part.kill_at:
                 self._orphans.look(self._tasks)
-                self._kill(part, self._remains(part))
-            deadlines += (part.warn_at, part.limit_at, part.kill_at)
+                self._kill(part, remains := self._remains(part))
+                if remains and now >= part.give_up_at:
+                    self._give_up(part, remains)
+            deadlines += (part.warn_at, part.limit_at, part.kill_at, part.give_up_at)
         self._wake_at = min((moment for moment in deadlines if moment > now), default=math.inf)

@@ -37,6 +37,7 @@ class Facilities(NamedTuple):
     report: Callable[[Report], None]
     notes: Notes
     failed: "Callable[[Part], None]"
+    keep_in_touch: Callable[[], None]  # with the broker; to be called between steps that may block
 
 
 class Outcome(NamedTuple):
@@ -74,6 +75,8 @@ class Part:
         self.warn_at = math.inf
         self.kill_at = math.inf  # finite once the part has been told to end
         self.got_sigkill = False
+        self.give_up_at = math.inf  # on the processes that SIGKILL does not end
+        self.is_given_up = False
         self.ended_by_itself = False  # and left processes behind
         self.capture = Capture(
             launch.attempt, facilities.poller, facilities.writer, facilities.report
@@ -111,6 +114,7 @@ class Part:
             streams = self._open_streams(opened)
             for local_rank in range(len(self.seat.tasks)):
                 self._spawn_task(local_rank, streams, opened)
+                self._facilities.keep_in_touch()
         except SpawnError as error:
             self._fail_to_start(error.exit_code, str(error))
         except OSError as error:
@@ -174,6 +178,15 @@ class Part:
         if names and self.outcome is _SUCCESS and not self.launch.is_broker:
             reason = f"{BACKGROUND_KILLED} ({', '.join(names)}); end a script with `wait`"
             self.outcome = _SUCCESS._replace(reason=reason)
+
+    def give_up(self, cause: str) -> None:
+        """Stop waiting for the processes that are left. The state stays as it is."""
+        self.is_given_up = True
+        self.ranks.clear()
+        while self.guests:
+            self._facilities.report(Answer(self.guests.popitem()[1], None))
+        reason = self.outcome.reason
+        self.outcome = self.outcome._replace(reason=f"{reason}; {cause}" if reason else cause)
 
     def close(self) -> None:
         self.capture.close()

@@ -11,5 +11,7 @@ class LauncherSettings(NamedTuple):
     segment_prefix: str
     lineage: bytes
     grace_seconds: float
+    heartbeat_seconds: float
+    stuck_seconds: float  # how long an attempt waits for a process after SIGKILL
     log_path: str
     clears_up: bool  # it removes `runtime_dir`, in case its broker is killed
