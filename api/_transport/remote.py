@@ -11,6 +11,7 @@ from contextlib import suppress
 
 import zmq
 
+from nestor.protocol.curve.client import client_socket
 from nestor.protocol.errors import NoInstanceError
 from nestor.protocol.wire import FrameReader, frame
 from nestor.storage.owner import Record, read_owner
@@ -55,10 +56,8 @@ class _Bridge:
         self._expiry_seconds = expiry_seconds
         self._ping_seconds = min(PING_SECONDS, expiry_seconds / 8)
         self._context = zmq.Context()
-        dealer = self._dealer = self._context.socket(zmq.DEALER)
-        dealer.curve_serverkey = endpoint.server_key
-        dealer.curve_secretkey = endpoint.client_secret
-        dealer.curve_publickey = zmq.curve_public(endpoint.client_secret)
+        dealer = client_socket(self._context, endpoint.server_key, endpoint.client_secret)
+        self._dealer = dealer
         dealer.ipv6 = True
         dealer.reconnect_ivl = -1
         dealer.sndhwm = dealer.rcvhwm = 0  # the client bounds what it has in flight

@@ -107,7 +107,7 @@ class Engine:
 
     async def _work(self) -> None:
         async with asyncio.TaskGroup() as self._tasks:
-            chores = [self._port.admit_workers(), self._listen(), self._keep_house()]
+            chores = [self._listen(), self._keep_house()]
             tasks = [self._tasks.create_task(chore) for chore in chores]
             while not self._calls.are_over or self._crew.size:
                 await self._news.wait()

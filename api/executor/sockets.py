@@ -3,18 +3,18 @@
 import asyncio
 import os
 import socket
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import zmq
 import zmq.asyncio
-from zmq.utils import z85
 from zmq.utils.monitor import parse_monitor_message
 
+from nestor.protocol.curve.client import client_socket
+from nestor.protocol.curve.server import CurveServer
 from nestor.protocol.errors import NestorError
 from nestor.protocol.settings import unpack_settings
 from nestor.storage.state_dir import Endpoint, StateDir
 
-_ZAP_ADDRESS = "inproc://zeromq.zap.01"  # fixed by ZeroMQ's RFC 27
 _CONNECT_SECONDS = 120
 
 
@@ -31,23 +31,13 @@ class Port:
         client_public, client_secret = zmq.curve_keypair()
         worker_public, worker_secret = zmq.curve_keypair()
         address = f"tcp://{_facing(leader)}:*" if leader else f"ipc://@nestor-{os.urandom(8).hex()}"
-        self._worker_key = z85.decode(worker_public)
         self._context = zmq.asyncio.Context()
-        self._gate = self._context.socket(zmq.REP)
-        self._gate.bind(_ZAP_ADDRESS)
-        router = self._router = self._context.socket(zmq.ROUTER)
-        router.curve_server, router.curve_secretkey = True, client_secret
-        router.backlog = socket.SOMAXCONN
+        self._server = CurveServer(self._context, client_secret, worker_public)
+        router = self._router = cast("zmq.asyncio.Socket", self._server.socket())
         router.sndhwm = router.rcvhwm = 0  # each worker has only a few batches out
         router.bind(address)
         bound_to = router.get_string(zmq.LAST_ENDPOINT) if leader else address
         self.contact = Contact(bound_to, client_public, worker_secret)
-
-    async def admit_workers(self) -> None:
-        while True:
-            version, request, *_, key = await self._gate.recv_multipart()
-            status = b"200" if key == self._worker_key else b"400"
-            await self._gate.send_multipart([version, request, status, b"", b"", b""])
 
     def send(self, worker: bytes, data: bytes) -> None:
         """The queue has no limit, so this never waits. What is for a dead worker is dropped."""
@@ -59,6 +49,8 @@ class Port:
         return await self._router.recv_multipart()
 
     def close(self) -> None:
+        self._router.close()
+        self._server.close()
         self._context.destroy(linger=0)
 
 
@@ -78,12 +70,9 @@ def _facing(leader: Endpoint) -> str:
 
 def dial(contact: Contact) -> "tuple[zmq.Socket[bytes], zmq.Socket[bytes]]":
     """The worker's end, and a socket that becomes readable when the client has gone."""
-    dealer = zmq.Context().socket(zmq.DEALER)
-    dealer.curve_serverkey = contact.client_public
-    dealer.curve_secretkey = contact.worker_secret
-    dealer.curve_publickey = zmq.curve_public(contact.worker_secret)
+    dealer = client_socket(zmq.Context(), contact.client_public, contact.worker_secret)
     dealer.reconnect_ivl = -1  # a break may have lost calls; ending makes the client resend them
-    dealer.sndhwm = dealer.rcvhwm = dealer.linger = 0
+    dealer.sndhwm = dealer.rcvhwm = 0
     events = dealer.get_monitor_socket(
         zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_CLOSED | zmq.EVENT_DISCONNECTED
     )

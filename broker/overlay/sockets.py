@@ -10,18 +10,18 @@ from collections import defaultdict
 from collections.abc import Callable
 
 import zmq
-from zmq.utils import z85
 
 from nestor.broker.overlay.keys import Keys
 from nestor.broker.overlay.packets import FROM_BROKER, Packet, pack_packets, unpack_packets
 from nestor.protocol import limits
+from nestor.protocol.curve.client import client_socket
+from nestor.protocol.curve.server import CurveServer
 from nestor.protocol.errors import RefusedError
 
 QUEUED_MESSAGES = 4096  # for each peer, each way
 _BATCH_BYTES = 2**20  # a batch is sent early once it is this large
 _MESSAGES_A_TURN = 256  # so that one busy socket cannot starve the loop
 _FAREWELL_MILLISECONDS = 1000
-_ZAP_ADDRESS = "inproc://zeromq.zap.01"  # fixed by ZeroMQ's RFC 27
 
 _LINKS = itertools.count()
 
@@ -101,28 +101,27 @@ class Network:
     """A broker's ZeroMQ context, which lets in only peers that hold the instance's client key."""
 
     def __init__(self, keys: Keys) -> None:
-        self.keys = keys
+        self._keys = keys
         self._context = zmq.Context()
-        self._allowed = {z85.decode(keys.client_public)}
-        self._gate = _Channel(self.socket(zmq.REP), self._authenticate)
-        self._gate.socket.bind(_ZAP_ADDRESS)
+        self._server = CurveServer(self._context, keys.server_secret, keys.client_public)
 
-    def socket(self, kind: int) -> "zmq.Socket[bytes]":
-        socket = self._context.socket(kind)
-        socket.linger = 0
-        socket.sndhwm = socket.rcvhwm = QUEUED_MESSAGES
-        socket.maxmsgsize = limits.MESSAGE_BYTES + 4 * _BATCH_BYTES
-        return socket
+    def server_socket(self) -> "zmq.Socket[bytes]":
+        return _bounded(self._server.socket())
+
+    def client_socket(self) -> "zmq.Socket[bytes]":
+        keys = self._keys
+        return _bounded(client_socket(self._context, keys.server_public, keys.client_secret))
 
     def close(self) -> None:
         """Call it after closing ports and links. It waits briefly for their last messages."""
-        self._gate.close()
+        self._server.close()
         self._context.term()
 
-    def _authenticate(self, request: Frames) -> None:
-        version, request_id, _domain, _address, _identity, mechanism, *credentials = request
-        known = mechanism == b"CURVE" and credentials[0] in self._allowed
-        self._gate.send([version, request_id, b"200" if known else b"400", b"", b"", b""])
+
+def _bounded(socket: "zmq.Socket[bytes]") -> "zmq.Socket[bytes]":
+    socket.sndhwm = socket.rcvhwm = QUEUED_MESSAGES
+    socket.maxmsgsize = limits.MESSAGE_BYTES + 4 * _BATCH_BYTES
+    return socket
 
 
 class Port:
@@ -135,12 +134,8 @@ class Port:
         on_packets: Callable[[bytes, list[Packet]], None],
         on_client: Callable[[bytes, bytes], None] | None = None,
     ) -> None:
-        socket = network.socket(zmq.ROUTER)
+        socket = network.server_socket()
         socket.router_mandatory = True
-        socket.backlog = 4096  # every follower says Hello at about the same time
-        socket.curve_secretkey = network.keys.server_secret
-        socket.curve_server = True
-        socket.zap_domain = b"nestor"
         try:
             socket.bind(f"tcp://{host}:*")
         except zmq.ZMQError as error:
@@ -184,10 +179,7 @@ class Link:
         on_packets: Callable[[list[Packet]], None],
         on_break: Callable[[], None],
     ) -> None:
-        socket = network.socket(zmq.DEALER)
-        socket.curve_serverkey = network.keys.server_public
-        socket.curve_publickey = network.keys.client_public
-        socket.curve_secretkey = network.keys.client_secret
+        socket = network.client_socket()
         self._on_break = on_break
         monitor = socket.get_monitor_socket(zmq.EVENT_DISCONNECTED, f"inproc://link-{next(_LINKS)}")
         self._monitor = _Channel(monitor, self._notice_break)
