@@ -29,9 +29,10 @@ from nestor.broker.overlay.uplink import OWN_CLIENT, Uplink
 from nestor.broker.processes import become_subreaper
 from nestor.broker.socket_server import serve
 from nestor.kvs.relay.relay import StoreRelay
-from nestor.protocol.errors import NestorError, StoppedError
+from nestor.protocol.errors import NestorError, RefusedError, StoppedError
 from nestor.protocol.orders import ORDERS, REPORTS, Launch, Order, Report, Returned
 from nestor.protocol.settings import Settings, unpack_settings
+from nestor.protocol.wire import VERSION
 from nestor.resources.discovery import discover_node
 from nestor.storage.state_dir import StateDir, make_runtime_dir, parse_uri
 
@@ -180,6 +181,12 @@ class Follower:
             case Kind.REPLY:
                 self._clients.on_reply(*packet.body)
             case Kind.DISMISS:
+                self._dismiss()
+            case Kind.WRONG_VERSION:
+                self._failure = RefusedError(
+                    f"this broker speaks protocol {VERSION} and the instance {packet.body}; "
+                    "use the Nestor that started it"
+                )
                 self._dismiss()
             case Kind.NAME_TAKEN if not self._said_name_is_taken:
                 self._said_name_is_taken = True

@@ -9,12 +9,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from nestor.broker.overlay.interfaces import LOOPBACK, choose_address
 from nestor.broker.overlay.keys import ensure_keys
 from nestor.broker.overlay.membership import Broker, Roster
-from nestor.broker.overlay.packets import FROM_CLIENT, Hello, Kind, Packet, Welcome
+from nestor.broker.overlay.packets import (
+    FROM_CLIENT,
+    Hello,
+    Kind,
+    OtherVersion,
+    Packet,
+    Welcome,
+    other_version,
+)
 from nestor.broker.overlay.remote_clients import RemoteClients
 from nestor.broker.overlay.sockets import Network, Port
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.formats.quantities import format_duration
 from nestor.protocol.orders import ORDERS, REPORTS, Order
+from nestor.protocol.wire import VERSION
 from nestor.resources.graph import ResourceGraph, Vertex
 from nestor.storage.state_dir import Endpoint
 
@@ -67,6 +76,7 @@ class Hub:
         self._port = Port(self._network, host, self._on_packets, self._on_client)
         self._roster = Roster(settings, plan.node, leader.state.epoch, time.monotonic())
         self._sessions: dict[str, _Session] = {}
+        self._refused: set[OtherVersion] = set()
         self._remote_clients = RemoteClients(
             leader.service,
             lambda identity, payload: self._port.send(identity, FROM_CLIENT, payload),
@@ -113,7 +123,10 @@ class Hub:
         now = time.monotonic()
         for packet in packets:
             if packet.kind == Kind.HELLO:
-                self._greet(route, Hello._make(packet.body), now)
+                if other := other_version(packet.body):
+                    self._refuse(route, other)
+                else:
+                    self._greet(route, Hello._make(packet.body), now)
                 continue
             broker = self._roster.sender(packet)
             if broker and self._roster.accept(broker, packet, now):
@@ -125,6 +138,13 @@ class Hub:
                 self._leader.log.note("messages-lost", f"from {broker.node}, which starts anew")
                 self._end_session(broker, self._leader.settings.lease_seconds)
             self._port.post(route, Packet(Kind.RESET, packet.broker, packet.session))
+
+    def _refuse(self, route: bytes, other: OtherVersion) -> None:
+        self._port.post(route, Packet(Kind.WRONG_VERSION, body=VERSION))
+        if other not in self._refused:  # version 1 cannot read the answer, and keeps asking
+            self._refused.add(other)
+            detail = f"{other.node} speaks protocol {other.version} and the instance {VERSION}"
+            self._leader.log.note("node-refused", detail)
 
     def _greet(self, route: bytes, hello: Hello, now: float) -> None:
         try:

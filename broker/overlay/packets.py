@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from nestor.protocol.wire import pack, unpack
+from nestor.protocol.wire import VERSION, pack, unpack
 
 # The first frame of each message says who is speaking.
 FROM_BROKER = b"B"
@@ -34,6 +34,8 @@ class Kind(IntEnum):
     # Between a follower and the follower above it, outside any session; the asker repeats:
     ASK = 16  # a packed request to the store
     ANSWER = 17  # its packed reply
+    # Down, outside any session. Like HELLO, it keeps its number and its body in every version:
+    WRONG_VERSION = 18  # the leader's version
 
 
 class Packet(NamedTuple):
@@ -46,12 +48,22 @@ class Packet(NamedTuple):
 
 
 class Hello(NamedTuple):
+    """Every later version must begin with the same two fields, so that it can be told apart."""
+
+    version: int
     node: str
     token: str  # names one life of the follower
     address: str  # where it takes children
     sent_at: float  # by the follower's clock
     failed_route: str | None  # the address of a parent that it could not get through
     resources: Any  # its node, as a packed graph
+
+
+class OtherVersion(NamedTuple):
+    """What can be read of a Hello that is not of our version."""
+
+    version: int
+    node: str
 
 
 class Welcome(NamedTuple):
@@ -62,7 +74,7 @@ class Welcome(NamedTuple):
 
 # The type of each kind's body, or the types of its parts. Other kinds have none.
 _BODIES: dict[int, Any] = {
-    Kind.HELLO: [str, str, str, float, str | None, dict],
+    Kind.HELLO: [int, str, str, str, float, str | None, dict],
     Kind.PING: float,
     Kind.REPORTS: bytes,
     Kind.REQUEST: [int, bytes],
@@ -73,6 +85,7 @@ _BODIES: dict[int, Any] = {
     Kind.WELCOME: [str | None, float, float],
     Kind.ASK: bytes,
     Kind.ANSWER: bytes,
+    Kind.WRONG_VERSION: int,
 }
 
 
@@ -89,10 +102,22 @@ def unpack_packets(data: bytes) -> list[Packet]:
     return packets if all(map(_is_well_formed, packets)) else []
 
 
+def other_version(hello: object) -> OtherVersion | None:
+    """None if the body of a HELLO is of our version, or of none."""
+    match hello:
+        case (int(version), str(node), *_) if version != VERSION:
+            return OtherVersion(version, node)
+        case (str(node), str(), str(), float(), _, _):  # version 1 did not name itself
+            return OtherVersion(1, node)
+    return None
+
+
 def _is_well_formed(packet: Packet) -> bool:
     kind, broker, session, sequence, body, version = packet
     if not type(kind) is type(broker) is type(session) is type(sequence) is type(version) is int:
         return False
+    if kind == Kind.HELLO and other_version(body):
+        return True
     expected = _BODIES.get(kind, type(None))
     if type(expected) is not list:
         return isinstance(body, expected)

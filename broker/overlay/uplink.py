@@ -10,6 +10,7 @@ from nestor.broker.overlay.packets import MISSED_HEARTBEATS, Hello, Kind, Packet
 from nestor.broker.overlay.relay import Relay
 from nestor.broker.overlay.sockets import Link, Network
 from nestor.protocol.settings import Settings
+from nestor.protocol.wire import VERSION
 from nestor.resources.graph import ResourceGraph, Vertex
 
 OWN_CLIENT = -1  # the follower itself, among its local clients
@@ -43,7 +44,15 @@ class Uplink:
         self._network = Network(keys)
         self._relay = Relay(self._network, host, self._post, listener.on_ask)
         resources = ResourceGraph([vertex]).pack()
-        self._hello = Hello(vertex.name, token, self._relay.address, -math.inf, None, resources)
+        self._hello = Hello(
+            version=VERSION,
+            node=vertex.name,
+            token=token,
+            address=self._relay.address,
+            sent_at=-math.inf,
+            failed_route=None,
+            resources=resources,
+        )
         self._leader_address: str | None = None
         self._parent_address: str | None = None
         self._link: Link | None = None
@@ -120,7 +129,7 @@ class Uplink:
             elif packet.kind == Kind.NUDGE:
                 self._ping()
                 self._relay.nudge()
-            elif packet.kind in (Kind.NAME_TAKEN, Kind.ANSWER):
+            elif packet.kind in (Kind.NAME_TAKEN, Kind.WRONG_VERSION, Kind.ANSWER):
                 self._listener.on_packet(packet)
             elif packet.broker != self._broker:
                 self._relay.pass_down(packet)

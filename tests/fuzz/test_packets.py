@@ -25,7 +25,8 @@ def request(operation, arguments):
 def garbage(rng):
     """Broker 0 has no session, so whatever is understood changes nothing."""
     asked = rng.choice([request("kvs_sync", SYNC), request("kvs_arrive", ARRIVE)])
-    hello = ["stranger", "token", "", 1.0, None, {"cores": [], "vertices": [], "edges": []}]
+    graph = {"cores": [], "vertices": [], "edges": []}
+    hello = [VERSION, "stranger", "token", "", 1.0, None, graph]
     kind, body = rng.choice(
         [
             (Kind.HELLO, altered(hello, rng)),

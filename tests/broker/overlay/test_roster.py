@@ -8,13 +8,14 @@ import pytest
 from nestor.broker.overlay.membership import Roster
 from nestor.broker.overlay.packets import Hello, Kind, Packet
 from nestor.protocol.settings import Settings
+from nestor.protocol.wire import VERSION
 
 SETTINGS = Settings("state", fan_out=2, lease_seconds=10.0)  # a heartbeat is 1 s
 moments = count()
 
 
 def hello(node, token="first", failed_route=None):
-    return Hello(node, token, f"tcp://{node}", next(moments), failed_route, None)
+    return Hello(VERSION, node, token, f"tcp://{node}", next(moments), failed_route, None)
 
 
 def ping(roster, broker, now):
