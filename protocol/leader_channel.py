@@ -1,6 +1,6 @@
 """What a supervisor and its leader tell each other, on a socket that shows either's death."""
 
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 from nestor.protocol.wire import Codec, frame
 
@@ -48,7 +48,18 @@ class Failed(NamedTuple):
 
 
 Message = Begin | CommandEnded | Stop | PassSignal | Ready | Notice | Finished | Failed
-CODEC: Codec[Message] = Codec(get_args(Message))
+CODEC: Codec[Message] = Codec(
+    {
+        0: Begin,
+        1: CommandEnded,
+        2: Stop,
+        3: PassSignal,
+        4: Ready,
+        5: Notice,
+        6: Finished,
+        7: Failed,
+    }
+)
 
 
 def encode(message: Message) -> bytes:

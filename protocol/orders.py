@@ -4,7 +4,7 @@ The leader's own node gets the same messages as any other. A node's broker passe
 to its launcher as they are. The tasks that one attempt has on one node are its *part* there.
 """
 
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 from nestor.protocol.wire import Codec
 
@@ -192,5 +192,32 @@ class Noted(NamedTuple):
 
 Report = Started | OutputBegan | Ended | Returned | EnterBarrier | Answer | Census | Noted
 
-ORDERS: Codec[Order] = Codec(get_args(Order))
-REPORTS: Codec[Report] = Codec(get_args(Report))
+ORDERS: Codec[Order] = Codec(
+    {
+        0: Launch,
+        1: Define,
+        2: Kill,
+        3: Signal,
+        4: Limit,
+        5: Recall,
+        6: Input,
+        7: Execute,
+        8: ReadOutput,
+        9: PassBarrier,
+        10: LeaveLane,
+        11: Synced,
+        12: Lease,
+    }
+)
+REPORTS: Codec[Report] = Codec(
+    {
+        0: Started,
+        1: OutputBegan,
+        2: Ended,
+        3: Returned,
+        4: EnterBarrier,
+        5: Answer,
+        6: Census,
+        7: Noted,
+    }
+)

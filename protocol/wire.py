@@ -1,7 +1,7 @@
 """Bytes on a stream: msgpack values, each behind its length."""
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Generic, TypeVar
 
 import msgpack
@@ -67,9 +67,10 @@ Message = TypeVar("Message", bound=tuple[Any, ...])
 class Codec(Generic[Message]):
     """Packs batches of flat named tuples, for peers that run the same version and are trusted."""
 
-    def __init__(self, kinds: Iterable[type[Message]]) -> None:
-        self._kinds = list(kinds)
-        self._tags = {kind: tag for tag, kind in enumerate(self._kinds)}
+    def __init__(self, kinds: Mapping[int, type[Message]]) -> None:
+        """`kinds` has each type under its tag on the wire. A tag is never given to another type."""
+        self._kinds = dict(kinds)
+        self._tags = {kind: tag for tag, kind in kinds.items()}
 
     def pack(self, messages: Iterable[Message]) -> bytes:
         tags = self._tags

@@ -57,4 +57,4 @@ class Report(NamedTuple):
 
 Message = Batch | Dismissal | Ready | Report
 
-CODEC: Codec[Message] = Codec([Batch, Dismissal, Ready, Report])
+CODEC: Codec[Message] = Codec({0: Batch, 1: Dismissal, 2: Ready, 3: Report})

@@ -30,7 +30,7 @@ class Closed(NamedTuple):
     end: bytes  # kept only if the attempt did not complete
 
 
-FILE_NOTES: Codec[Opened | Closed] = Codec((Opened, Closed))
+FILE_NOTES: Codec[Opened | Closed] = Codec({0: Opened, 1: Closed})
 
 
 class WrittenFile(NamedTuple):
