@@ -6,8 +6,7 @@ from collections.abc import Callable
 
 
 class Poller:
-    def __init__(self, after_each: Callable[[], object]) -> None:
-        self._after_each = after_each
+    def __init__(self) -> None:
         self._epoll = select.epoll()
         self._callbacks: dict[int, Callable[[], object]] = {}
 
@@ -26,11 +25,11 @@ class Poller:
         self.forget(descriptor)
         os.close(descriptor)
 
-    def wait(self, timeout_seconds: float) -> None:
+    def wait(self, timeout_seconds: float, after_each: Callable[[], object]) -> None:
         for descriptor, _ in self._epoll.poll(timeout_seconds, 64):
             if callback := self._callbacks.get(descriptor):
                 callback()
-                self._after_each()
+                after_each()
 
 
 class Outlet:

@@ -30,14 +30,14 @@ def main() -> None:
     become_subreaper()
     settings = LauncherSettings._make(unpack(bytes.fromhex(sys.argv[1])))
     notes = Notes(settings.node)
-    launcher = Launcher(settings, notes, channel=0)
+    launcher = Launcher(settings, notes, descriptor=0)
     try:
         launcher.run()
     finally:
         kill_adopted()
         launcher.scripts.release_all()
     LogFile(settings.log_path).write(*notes.take())  # those that the broker did not live to get
-    if settings.clears_up and not launcher.broker_lives:
+    if settings.clears_up and not launcher.channel.is_open:
         import shutil  # only now, as a task's peak memory starts out as ours
 
         shutil.rmtree(settings.runtime_dir, ignore_errors=True)

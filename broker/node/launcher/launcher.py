@@ -2,8 +2,6 @@
 
 It trusts its broker only for the length of a lease. If the broker dies or falls silent, the
 launcher kills every task, because by then the leader may be running them somewhere else.
-The broker in turn replaces a launcher that falls silent, so the launcher sends heartbeats, even
-between the steps of a long burst of work.
 """
 
 import math
@@ -14,6 +12,7 @@ from collections import deque
 from functools import cached_property
 
 from nestor.broker.node.captured_scripts import CapturedScripts
+from nestor.broker.node.launcher.channel import BrokerChannel
 from nestor.broker.node.launcher.environment import Environment
 from nestor.broker.node.launcher.notes import Notes
 from nestor.broker.node.launcher.orphans import Orphans
@@ -21,7 +20,7 @@ from nestor.broker.node.launcher.part import Facilities, Outcome, Part
 from nestor.broker.node.launcher.settings import LauncherSettings
 from nestor.broker.node.launcher.spawn import Spawner
 from nestor.broker.node.launcher.standby import STALL_SECONDS, Lanes
-from nestor.broker.node.poller import Outlet, Poller
+from nestor.broker.node.poller import Poller
 from nestor.broker.processes import (
     ProcessTree,
     describe_processes,
@@ -32,32 +31,28 @@ from nestor.broker.processes import (
 )
 from nestor.protocol import orders
 from nestor.protocol.formats.quantities import format_duration
-from nestor.protocol.orders import ORDERS, REPORTS, Launch, Report, Seat
+from nestor.protocol.orders import Launch, Seat
 from nestor.protocol.states import FAILED, INTERRUPTED, TIMEOUT
-from nestor.protocol.wire import FrameReader, frame
 from nestor.storage.output.segments import SegmentWriter
 
-# For reports that no core is waiting on. With many nodes, their number is what costs the leader.
-REPORT_DELAY_SECONDS = 0.1
 # Slurm sends SIGCONT to every process of a job just before it sends SIGTERM.
 OMEN_SECONDS = 2.0
 # What a task leaves behind has this long to end, as the `tee` that its script wrote through will.
 LEFTOVER_SECONDS = 0.5
-_HEARTBEAT = frame(REPORTS.pack([]))
 _SITE_SIGNALS = (signal.SIGTERM, signal.SIGKILL)
 _SITE_EXIT_CODES = tuple(128 + number for number in _SITE_SIGNALS)
 
 
 class Launcher:
-    def __init__(self, settings: LauncherSettings, notes: Notes, channel: int) -> None:
+    def __init__(self, settings: LauncherSettings, notes: Notes, descriptor: int) -> None:
         self._notes = notes
         self._settings = settings
-        self._channel = channel
-        self._poller = Poller(self._keep_in_touch)
-        self._frames = FrameReader()
+        self._poller = Poller()
+        self.channel = BrokerChannel(
+            self._poller, descriptor, settings.heartbeat_seconds, self._receive
+        )
+        self._report = self.channel.report
         self._orders: deque[orders.Order] = deque()
-        self._outlet = Outlet(self._poller, os.dup(channel))
-        self._reports: list[Report] = []
         self._lanes = Lanes(self._report)
         self._orphans = Orphans()
         self._environments: dict[bytes, Environment] = {}
@@ -65,12 +60,11 @@ class Launcher:
         self._tasks: dict[int, Part] = {}  # by pid
         self._closing: list[Part] = []  # their tasks have ended; descendants may not have
         self._failed: list[Part] = []
-        self.broker_lives = True
         self._leaving = self._lease_is_over = False
         self._clock_offset = 0.0
         self._own_peak_bytes = 0
-        self._lease_until = self._wake_at = self._report_at = math.inf
-        self._omen_until = self._heartbeat_at = 0.0
+        self._lease_until = self._wake_at = math.inf
+        self._omen_until = 0.0
         self.scripts = CapturedScripts(os.fsencode(settings.node))
         self._facilities = Facilities(
             settings.node,
@@ -85,34 +79,31 @@ class Launcher:
             self._report,
             notes,
             self._failed.append,
-            self._keep_in_touch,
+            self.channel.keep_in_touch,
         )
         self._signals, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
         for number in (signal.SIGCHLD, signal.SIGCONT, signal.SIGTERM):
             signal.signal(number, lambda *_: None)
         self._poller.watch(self._signals, self._read_signals)
-        self._poller.watch(channel, self._read_orders)
 
     def run(self) -> None:
-        while self.broker_lives and (self._parts or self._outlet.backlog or not self._leaving):
+        channel = self.channel
+        while channel.is_open and (self._parts or channel.has_backlog or not self._leaving):
             self._facilities.spawner.unbind()
-            delay = min(self._wake_at, self._report_at, self._heartbeat_at) - time.monotonic()
-            self._poller.wait(0 if self._orders else min(max(delay, 0), 3600))
-            self._keep_in_touch()
-            while self._orders and self.broker_lives:
+            delay = 0 if self._orders else min(self._wake_at, channel.due_at) - time.monotonic()
+            self._poller.wait(min(max(delay, 0), 3600), channel.keep_in_touch)
+            channel.keep_in_touch()
+            while self._orders and channel.is_open:
                 self._obey(self._orders.popleft())
-                self._keep_in_touch()
+                channel.keep_in_touch()
             if time.monotonic() >= self._wake_at:
                 self._check_deadlines()
             self._settle()
             self.__dict__.pop("_tree", None)
-            if self._notes.pending and self.broker_lives:
-                self._outlet.write(frame(REPORTS.pack([orders.Noted(self._notes.take())])))
-            if time.monotonic() >= self._report_at:
-                self._outlet.write(frame(REPORTS.pack(self._reports)))
-                self._reports.clear()
-                self._report_at = math.inf
+            if self._notes.pending and channel.is_open:
+                channel.send([orders.Noted(self._notes.take())])
+            channel.send_due_reports()
         for part in self._parts.values():
             self._notes.add("signal-sent", "SIGKILL, as the node's broker has ended", part.launch)
 
@@ -121,38 +112,16 @@ class Launcher:
         """Read once a turn of the loop, however many parts are killed in it."""
         return ProcessTree()
 
-    def _report(self, report: Report, *, urgent: bool = True) -> None:
-        self._reports.append(report)
-        if urgent and type(report) is not orders.OutputBegan:
-            self._report_at = 0
-        elif self._report_at == math.inf:
-            self._report_at = time.monotonic() + REPORT_DELAY_SECONDS
-
     def _wake_by(self, moment: float) -> None:
         if moment < self._wake_at:
             self._wake_at = moment
 
-    def _keep_in_touch(self) -> None:
-        """Send a heartbeat if one is due, and take the renewals of the lease that have come."""
-        if (now := time.monotonic()) >= self._heartbeat_at:
-            self._heartbeat_at = now + self._settings.heartbeat_seconds
-            self._outlet.write(_HEARTBEAT)
-            self._read_orders()
-
-    def _read_orders(self) -> None:
-        try:
-            data = os.read(self._channel, 2**18)
-        except BlockingIOError:
-            return
-        except ConnectionError:
-            data = b""
-        self.broker_lives = bool(data)
-        for payload in self._frames.feed(data):
-            for order in ORDERS.unpack(payload):
-                if type(order) is orders.Lease and time.monotonic() < self._lease_until:
-                    self._renew(order)  # or it might run out behind a burst of slow starts
-                else:
-                    self._orders.append(order)
+    def _receive(self, order: orders.Order) -> None:
+        """This may be called in the middle of a start, so it only queues what has work to do."""
+        if type(order) is orders.Lease and time.monotonic() < self._lease_until:
+            self._renew(order)  # at once, or the lease might run out behind a burst of slow starts
+        else:
+            self._orders.append(order)
 
     def _renew(self, lease: orders.Lease) -> None:
         self._lease_until, self._lease_is_over = lease.until, False
@@ -261,7 +230,7 @@ class Launcher:
             for part in closing:
                 if not (remains := self._remains(part)):
                     self._finish(part)
-                    self._keep_in_touch()
+                    self.channel.keep_in_touch()
                     continue
                 self._closing.append(part)
                 now = time.monotonic()
