@@ -21,28 +21,30 @@ PROBE_SECONDS = 5.0
 DEPOSED = 71  # the exit status of a leader that has lost its state directory
 
 
-class Claim(NamedTuple):
-    number: int
+class Owned(NamedTuple):
+    """How a supervisor came to own its state directory."""
+
+    number: int  # of its owner record
     waited_out_lease: bool
 
 
-def claim(state_dir: StateDir, owner: Owner) -> Claim:
+def claim(state_dir: StateDir, owner: Owner) -> Owned:
     while True:
         record = records.read_record(state_dir)
         waited = False
         if record.owner and records.is_local(record.owner):
-            verdict = _probe(record.owner.socket_path)
-            if verdict == "leaving":
+            found = _probe(record.owner.socket_path)
+            if found == "leaving":
                 time.sleep(POLL_SECONDS)
                 continue
-            if verdict == "alive":
+            if found == "alive":
                 raise _taken(state_dir, record.owner)
-            if verdict == "silent":
+            if found == "silent":
                 waited = _wait_out(state_dir, record)
         elif record.owner:
             waited = _wait_out(state_dir, record)
         if records.succeed(state_dir, record, owner):
-            return Claim(record.number + 1, waited)
+            return Owned(record.number + 1, waited)
 
 
 def _probe(socket_path: str) -> str:
@@ -94,7 +96,7 @@ def _taken(state_dir: StateDir, owner: Owner) -> RefusedError:
     )
 
 
-class Tenure:
+class OwnerLease:
     """A leader's hold on its state directory. It writes nothing unless it has renewed lately."""
 
     def __init__(self, settings: Settings, number: int) -> None:

@@ -36,7 +36,7 @@ from nestor.protocol.wire import VERSION
 from nestor.resources.discovery import discover_node
 from nestor.storage.state_dir import StateDir, make_runtime_dir, parse_uri
 
-FAREWELL_SECONDS = 1.5  # how long a broker that is leaving looks for a leader to tell
+LEAVING_SECONDS = 1.5  # how long a broker that is leaving looks for a leader to tell
 
 
 class Follower:
@@ -203,7 +203,7 @@ class Follower:
         if self._uplink and reports:
             self._uplink.send(Kind.REPORTS, REPORTS.pack(reports))
         if self._leaving and not self._node.busy:
-            self._leave_by = min(self._leave_by, time.monotonic() + FAREWELL_SECONDS)
+            self._leave_by = min(self._leave_by, time.monotonic() + LEAVING_SECONDS)
             if self._uplink:
                 self._uplink.send(Kind.LEFT)
 

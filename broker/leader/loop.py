@@ -13,7 +13,7 @@ from nestor.broker.core.jobs import commits, reports
 from nestor.broker.core.model.state import Changes, State
 from nestor.broker.core.nodes import members, recovery
 from nestor.broker.node.agent import Node
-from nestor.broker.ownership import Tenure
+from nestor.broker.ownership import OwnerLease
 from nestor.broker.sites.bootstrap import Plan
 from nestor.kvs.store import Store
 from nestor.protocol.errors import StorageError
@@ -57,7 +57,7 @@ class Leader:
         state: State,
         plan: Plan,
         database: sqlite3.Connection,
-        tenure: Tenure,
+        tenure: OwnerLease,
         tasks: asyncio.TaskGroup,
         admit_node: Callable[[Vertex], Vertex],
     ) -> None:

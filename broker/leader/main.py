@@ -28,7 +28,7 @@ from nestor.broker.leader.parent_link import ParentLink
 from nestor.broker.leader.service import Service
 from nestor.broker.leader.supervisor_link import SupervisorLink
 from nestor.broker.node.agent import Node
-from nestor.broker.ownership import Tenure
+from nestor.broker.ownership import OwnerLease
 from nestor.broker.processes import become_subreaper, command_lineage, kill_marked
 from nestor.broker.sites import bootstrap
 from nestor.broker.socket_server import serve
@@ -71,7 +71,7 @@ async def _run(
 ) -> leader_channel.Finished:
     begin = supervisor.begin
     settings, plan = unpack_settings(begin.settings), bootstrap.Plan._make(begin.plan)
-    tenure = Tenure(settings, begin.owner_number)
+    tenure = OwnerLease(settings, begin.owner_number)
     tenure.renew()
     parent = await ParentLink.open(settings, plan.node) if settings.parent_job is not None else None
     if parent:
@@ -199,7 +199,7 @@ def _open_state(
     return database, inheritance, dispatcher
 
 
-async def _keep_lease(leader: Leader, tenure: Tenure) -> None:
+async def _keep_lease(leader: Leader, tenure: OwnerLease) -> None:
     tidied_at = leader.now()
     while True:
         await asyncio.sleep(leader.settings.heartbeat_seconds)

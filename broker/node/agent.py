@@ -93,11 +93,11 @@ class Node:
     async def run(self) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
-                duties = (self._output.keep_synced(), self._output.answer_reads())
-                helpers = [tasks.create_task(duty) for duty in duties]
+                loops = (self._output.keep_synced(), self._output.answer_reads())
+                background = [tasks.create_task(each) for each in loops]
                 await self._keep_launcher()
-                for helper in helpers:
-                    helper.cancel()
+                for task in background:
+                    task.cancel()
         finally:
             self._closed.set()
 

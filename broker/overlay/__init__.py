@@ -5,5 +5,5 @@ runs end to end, and the brokers in between only pass its packets on. Nothing is
 gap in the sequence ends the session, and the next begins with a census of the node, from which the
 core works out what was lost.
 
-The leader's side is hub.py, deciding by roster.py. A follower's is uplink.py and relay.py.
+The leader's side is hub.py, deciding by membership.py. A follower's is uplink.py and relay.py.
 """

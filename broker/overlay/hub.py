@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nestor.broker.overlay.interfaces import LOOPBACK, choose_address
 from nestor.broker.overlay.keys import ensure_keys
-from nestor.broker.overlay.membership import Broker, Roster
+from nestor.broker.overlay.membership import Broker, Membership
 from nestor.broker.overlay.packets import (
     FROM_CLIENT,
     Hello,
@@ -74,7 +74,7 @@ class Hub:
         keys = ensure_keys(leader.state_dir)
         self._network = Network(keys)
         self._port = Port(self._network, host, self._on_packets, self._on_client)
-        self._roster = Roster(settings, plan.node, leader.state.epoch, time.monotonic())
+        self._roster = Membership(settings, plan.node, leader.state.epoch, time.monotonic())
         self._sessions: dict[str, _Session] = {}
         self._refused: set[OtherVersion] = set()
         self._remote_clients = RemoteClients(

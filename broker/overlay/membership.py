@@ -35,10 +35,10 @@ class Broker:
 
 class Overdue(NamedTuple):
     silent: list[Broker]  # newly so
-    expired: list[Broker]  # no longer on the roster
+    expired: list[Broker]  # and so no longer members
 
 
-class Roster:
+class Membership:
     def __init__(self, settings: Settings, own_node: str, epoch: int, now: float) -> None:
         self.by_node: dict[str, Broker] = {}
         self._by_id: dict[int, Broker] = {}
@@ -57,7 +57,7 @@ class Roster:
         """Begin a new session, unless a later Hello has overtaken this one."""
         broker = self.by_node.get(hello.node)
         if broker is None:
-            broker = Broker(next(self._numbers), hello, self._vacancy(now), now)
+            broker = Broker(next(self._numbers), hello, self._parent_with_room(now), now)
             self.by_node[hello.node] = self._by_id[broker.id] = broker
             self._children[broker.parent] += 1
         elif hello.sent_at <= broker.hello.sent_at:
@@ -109,12 +109,12 @@ class Roster:
                 broker.silent = True
         return overdue
 
-    def _vacancy(self, now: float) -> Broker | None:
+    def _parent_with_room(self, now: float) -> Broker | None:
         """The earliest broker with room, which fills the tree level by level."""
-        fan_out = self._settings.fan_out
-        if self._children[None] < fan_out:
+        width = self._settings.fan_out
+        if self._children[None] < width:
             return None
-        with_room = (up for up in self.by_node.values() if self._children[up] < fan_out)
+        with_room = (up for up in self.by_node.values() if self._children[up] < width)
         return next((up for up in with_room if self._can_relay(up, now)), None)
 
     def _can_relay(self, broker: Broker, now: float) -> bool:

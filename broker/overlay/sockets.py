@@ -21,7 +21,7 @@ from nestor.protocol.errors import RefusedError
 QUEUED_MESSAGES = 4096  # for each peer, each way
 _BATCH_BYTES = 2**20  # a batch is sent early once it is this large
 _MESSAGES_A_TURN = 256  # so that one busy socket cannot starve the loop
-_FAREWELL_MILLISECONDS = 1000
+_LINGER_MILLISECONDS = 1000
 
 _LINKS = itertools.count()
 
@@ -157,7 +157,7 @@ class Port:
 
     def close(self) -> None:
         self._batches.flush()
-        self._channel.close(_FAREWELL_MILLISECONDS)
+        self._channel.close(_LINGER_MILLISECONDS)
 
     def _receive(self, frames: Frames) -> None:
         if len(frames) != 3:
@@ -198,6 +198,6 @@ class Link:
             self._channel.close()
 
     def _notice_break(self, _event: Frames) -> None:
-        self._channel.read()  # the peer's last words may explain it
+        self._channel.read()  # the peer's last messages may explain it
         if not self._channel.socket.closed:
             self._on_break()

@@ -12,11 +12,11 @@ from pathlib import Path
 from nestor.storage.broker_log import BrokerLog, prune
 
 LINE_BYTES = 2000  # a longer one is split
-LAST_WORDS_SECONDS = 1.0
+FINISH_SECONDS = 1.0
 PRUNE_SECONDS = 60.0
 
 
-class Drain:
+class LogPipe:
     """A pipe for processes to write to, whose lines go to `keep`."""
 
     def __init__(self, keep: Callable[[bytes], None]) -> None:
@@ -29,7 +29,7 @@ class Drain:
     def finish(self) -> str:
         """Wait briefly for the writers to end. Returns the last line that had words in it."""
         self.inlet.close()
-        self._thread.join(LAST_WORDS_SECONDS)
+        self._thread.join(FINISH_SECONDS)
         return self._last_line
 
     def _read(self, descriptor: int, keep: Callable[[bytes], None]) -> None:
@@ -40,9 +40,9 @@ class Drain:
                 self._last_line = os.fsdecode(line).strip(" |+-\r\n") or self._last_line
 
 
-def drain_into(path: Path, node: str) -> Drain:
+def pipe_into(path: Path, node: str) -> LogPipe:
     log = BrokerLog(path, node)
-    return Drain(lambda line: log.note("printed", os.fsdecode(line).rstrip()))
+    return LogPipe(lambda line: log.note("printed", os.fsdecode(line).rstrip()))
 
 
 def keep_pruned(directory: Path) -> None:

@@ -22,7 +22,7 @@ from nestor.broker.sites import bootstrap
 from nestor.broker.sites.site_launchers import SiteLaunchers
 from nestor.broker.supervisor.command import Command, turn_away_clients
 from nestor.broker.supervisor.leader_process import LeaderProcess
-from nestor.broker.supervisor.log_pipes import Drain, drain_into, keep_pruned
+from nestor.broker.supervisor.log_pipes import LogPipe, keep_pruned, pipe_into
 from nestor.broker.supervisor.state_setup import prepare_state_dir, settle_settings
 from nestor.broker.supervisor.step import step_role
 from nestor.protocol import leader_channel, limits
@@ -63,7 +63,7 @@ def supervise(
             listener.bind(str(runtime_dir / "socket"))
             listener.listen(socket.SOMAXCONN)
             supervisor = save(partial(Supervisor, settings, listener, on_ready, tether))
-            cleanup.callback(give_up, state_dir, supervisor.claim.number)
+            cleanup.callback(give_up, state_dir, supervisor.owned.number)
             packed = pack_settings(settings._replace(command=()))
             save(partial(write_private, state_dir.settings, packed))
         except OSError as error:
@@ -89,14 +89,14 @@ class Supervisor:
         owner = Owner(
             socket.gethostname(), os.getpid(), listener.getsockname(), settings.expiry_seconds
         )
-        self.claim = ownership.claim(self._state_dir, owner)
+        self.owned = ownership.claim(self._state_dir, owner)
         self._command = Command(settings, self._state_dir.uri(listener.getsockname()))
         self._site_launchers = SiteLaunchers()
         self._told: list[Message] = []  # what a restarted leader must hear again
         self._deaths: deque[float] = deque(maxlen=MAX_RESTARTS)
         self._ready = self._lacks_room = False
         self._log = BrokerLog(self._state_dir.logs / LEADER_LOG, self._plan.node)
-        self._last_word: leader_channel.Finished | leader_channel.Failed | None = None
+        self._final_message: leader_channel.Finished | leader_channel.Failed | None = None
 
     def run(self, *, is_detached: bool) -> int:
         become_subreaper()
@@ -107,21 +107,21 @@ class Supervisor:
                 signal.signal(number, lambda *_: None)
         logs = self._state_dir.logs
         keep_pruned(logs)
-        self._site_output = drain_into(logs / "followers.log", self._plan.node)
+        self._site_output = pipe_into(logs / "followers.log", self._plan.node)
         self._command_output = None
         if is_detached:
-            self._command_output = Drain(
+            self._command_output = LogPipe(
                 LogFile(logs / "supervisor.log", limits.COMMAND_LOG_BYTES).append
             )
         try:
             self._start_leader(is_restart=False)
             for argv, environment in bootstrap.follower_commands(self._settings, self._plan):
                 self._site_launchers.start(argv, environment, output=self._site_output.inlet)
-            while self._last_word is None:
+            while self._final_message is None:
                 self._wait()
-            if isinstance(self._last_word, leader_channel.Failed):
-                raise NestorError(self._last_word.message)
-            status, message, command_may_finish = self._last_word
+            if isinstance(self._final_message, leader_channel.Failed):
+                raise NestorError(self._final_message.message)
+            status, message, command_may_finish = self._final_message
             self._leader.wait()
             self._leader.output.finish()
             turn_away_clients(self._listener)
@@ -134,19 +134,19 @@ class Supervisor:
         finally:
             self._site_launchers.end()
             kill_adopted()
-            for drain in filter(None, [self._site_output, self._command_output]):
-                drain.finish()
+            for pipe in filter(None, [self._site_output, self._command_output]):
+                pipe.finish()
 
     def _start_leader(self, *, is_restart: bool) -> None:
-        output = drain_into(self._state_dir.logs / LEADER_LOG, self._plan.node)
+        output = pipe_into(self._state_dir.logs / LEADER_LOG, self._plan.node)
         self._leader = LeaderProcess(self._listener, output)
         begin = leader_channel.Begin(
             pack_settings(self._settings),
             self._plan,
-            self.claim.number,
+            self.owned.number,
             self._listener.getsockname(),
             is_restart,
-            self.claim.waited_out_lease and not is_restart,
+            self.owned.waited_out_lease and not is_restart,
         )
         for message in (begin, *self._told):
             self._leader.send(message)
@@ -215,7 +215,7 @@ class Supervisor:
                 case leader_channel.Failed() if self._may_wait_for_room(message):
                     self._await_room(message)
                 case leader_channel.Finished() | leader_channel.Failed():
-                    self._last_word = message
+                    self._final_message = message
                 case leader_channel.Notice(text):
                     _say(text)
                 case leader_channel.Ready():
@@ -237,7 +237,9 @@ class Supervisor:
         """A leader could not start on a full disk. Try another in a while."""
         if self._is_told_to_stop:
             message = f"{failure.message}, then resume"
-            self._last_word = leader_channel.Finished(WORK_LEFT, message, command_may_finish=False)
+            self._final_message = leader_channel.Finished(
+                WORK_LEFT, message, command_may_finish=False
+            )
             return
         if not self._lacks_room:
             self._lacks_room = True
@@ -262,7 +264,9 @@ class Supervisor:
             )
             if not self._ready:
                 raise NestorError(message)
-            self._last_word = leader_channel.Finished(WORK_LEFT, message, command_may_finish=False)
+            self._final_message = leader_channel.Finished(
+                WORK_LEFT, message, command_may_finish=False
+            )
         else:
             self._start_leader(is_restart=True)
 

@@ -16,7 +16,7 @@ from nestor.broker.node.launcher.channel import BrokerChannel
 from nestor.broker.node.launcher.environment import Environment
 from nestor.broker.node.launcher.notes import Notes
 from nestor.broker.node.launcher.orphans import Orphans
-from nestor.broker.node.launcher.part import Facilities, Outcome, Part
+from nestor.broker.node.launcher.part import AttemptPart, Facilities, Outcome
 from nestor.broker.node.launcher.settings import LauncherSettings
 from nestor.broker.node.launcher.spawn import Spawner
 from nestor.broker.node.launcher.standby import STALL_SECONDS, Lanes
@@ -36,7 +36,7 @@ from nestor.protocol.states import FAILED, INTERRUPTED, TIMEOUT
 from nestor.storage.output.segments import SegmentWriter
 
 # Slurm sends SIGCONT to every process of a job just before it sends SIGTERM.
-OMEN_SECONDS = 2.0
+SUSPECT_SECONDS = 2.0
 # What a task leaves behind has this long to end, as the `tee` that its script wrote through will.
 LEFTOVER_SECONDS = 0.5
 _SITE_SIGNALS = (signal.SIGTERM, signal.SIGKILL)
@@ -56,15 +56,15 @@ class Launcher:
         self._lanes = Lanes(self._report)
         self._orphans = Orphans()
         self._environments: dict[bytes, Environment] = {}
-        self._parts: dict[int, Part] = {}
-        self._tasks: dict[int, Part] = {}  # by pid
-        self._closing: list[Part] = []  # their tasks have ended; descendants may not have
-        self._failed: list[Part] = []
+        self._parts: dict[int, AttemptPart] = {}
+        self._tasks: dict[int, AttemptPart] = {}  # by pid
+        self._closing: list[AttemptPart] = []  # their tasks have ended; descendants may not have
+        self._failed: list[AttemptPart] = []
         self._leaving = self._lease_is_over = False
         self._clock_offset = 0.0
         self._own_peak_bytes = 0
         self._lease_until = self._wake_at = math.inf
-        self._omen_until = 0.0
+        self._suspect_until = 0.0
         self.scripts = CapturedScripts(os.fsencode(settings.node))
         self._facilities = Facilities(
             settings.node,
@@ -181,7 +181,7 @@ class Launcher:
             self._start(launch, Seat._make(launch.seat), environment)
 
     def _start(self, launch: Launch, seat: Seat, environment: Environment) -> None:
-        part = Part(launch, seat, environment, self._facilities, time.monotonic())
+        part = AttemptPart(launch, seat, environment, self._facilities, time.monotonic())
         self._parts[launch.attempt] = part
         started = orders.Started(launch.attempt, part.started_at + self._clock_offset)
         self._report(started, urgent=not launch.lane)
@@ -193,7 +193,7 @@ class Launcher:
     def _read_signals(self) -> None:
         numbers = os.read(self._signals, 4096)
         if signal.SIGCONT in numbers:
-            self._omen_until = time.monotonic() + OMEN_SECONDS
+            self._suspect_until = time.monotonic() + SUSPECT_SECONDS
         if signal.SIGTERM in numbers:
             self._leaving = True
             self._notes.add("launcher-stopping", "it got SIGTERM")
@@ -213,7 +213,7 @@ class Launcher:
                 self._orphans.reaped(pid)
                 continue
             part.reaped(pid, status, usage)
-            if not part.ranks and not part.awaits_guests and part not in self._closing:
+            if not part.ranks and not part.awaits_mpirun and part not in self._closing:
                 self._closing.append(part)
 
     def _settle(self) -> None:
@@ -243,17 +243,17 @@ class Launcher:
             if not self._failed:
                 return
 
-    def _remains(self, part: Part) -> list[int]:
+    def _remains(self, part: AttemptPart) -> list[int]:
         """Those of our children that belong to a part."""
         if part.is_given_up:
             return []
-        found = [*part.ranks, *part.guests]
+        found = [*part.ranks, *part.executed]
         for pid, (session, lineage) in self._orphans.adopted.items():
             if session in part.sessions or lineage.startswith(part.mark):
                 found.append(pid)
         return found
 
-    def _finish(self, part: Part) -> None:
+    def _finish(self, part: AttemptPart) -> None:
         part.close()
         launch, outcome, now = part.launch, part.outcome, time.monotonic()
         del self._parts[launch.attempt]
@@ -269,7 +269,7 @@ class Launcher:
             cpu_seconds=part.cpu_seconds,
             max_rss_bytes=self._true_peak(part.max_rss_bytes),
             output_bytes=part.capture.size,
-            suspect=(signalled and outcome.state == FAILED) or now < self._omen_until,
+            suspect=(signalled and outcome.state == FAILED) or now < self._suspect_until,
             successor=successor[0].attempt if successor else 0,
         )
         self._report(ended, urgent=not (successor and self._lanes.well_stocked(launch.lane)))
@@ -284,11 +284,11 @@ class Launcher:
             self._own_peak_bytes = kilobytes * 1024 + 2**20  # the kernel's counters are loose
         return peak_bytes if peak_bytes > self._own_peak_bytes else None
 
-    def _kill(self, part: Part, remains: list[int]) -> None:
-        doomed = self._tree.with_descendants(remains)
+    def _kill(self, part: AttemptPart, remains: list[int]) -> None:
+        targets = self._tree.with_descendants(remains)
         is_first = bool(remains) and not part.got_sigkill
-        names = list(map(name_of, doomed)) if is_first and part.ended_by_itself else []
-        send_signal(doomed, signal.SIGKILL)
+        names = list(map(name_of, targets)) if is_first and part.ended_by_itself else []
+        send_signal(targets, signal.SIGKILL)
         if is_first:
             part.got_sigkill = True
             part.give_up_at = time.monotonic() + self._settings.stuck_seconds
@@ -296,7 +296,7 @@ class Launcher:
             self._note_signal(part, "SIGKILL" if part.ranks else "SIGKILL to what its tasks left")
             part.note_leftovers(names)
 
-    def _give_up(self, part: Part, remains: list[int]) -> None:
+    def _give_up(self, part: AttemptPart, remains: list[int]) -> None:
         """End a part whose processes are stuck in the kernel, as on a file system that hangs.
 
         With SIGKILL pending they run no more of their own code, so the element may run again.
@@ -315,19 +315,19 @@ class Launcher:
         if part not in self._closing:
             self._closing.append(part)
 
-    def _note_signal(self, part: Part, what: str) -> None:
+    def _note_signal(self, part: AttemptPart, what: str) -> None:
         reason = part.outcome.reason
         self._notes.add("signal-sent", f"{what} ({reason})" if reason else what, part.launch)
 
-    def _signal(self, part: Part, number: int) -> None:
+    def _signal(self, part: AttemptPart, number: int) -> None:
         self._note_signal(part, signal_name(number))
         for pid in part.ranks:
             # A child's broker passes the signal down itself.
             send_signal([pid if part.launch.is_broker else -pid], number)
 
-    def _terminate(self, part: Part, outcome: Outcome, grace_seconds: float) -> None:
+    def _terminate(self, part: AttemptPart, outcome: Outcome, grace_seconds: float) -> None:
         first_time = part.kill_at == math.inf
-        if part.ranks or part.awaits_guests:  # otherwise it has its result already
+        if part.ranks or part.awaits_mpirun:  # otherwise it has its result already
             part.note(outcome)
         part.kill_at = min(part.kill_at, time.monotonic() + grace_seconds)
         part.limit_at = part.warn_at = math.inf

@@ -23,7 +23,7 @@ class Orphans:
         self._loadavg = os.open("/proc/loadavg", os.O_RDONLY)
         self._last_pid = self._newest_pid()
         self._looked_at = time.monotonic()
-        self._strangers = set(all_pids())
+        self._unrelated = set(all_pids())
         self._descendants: set[int] = set()
         self._unsorted: set[int] = set()
         self.adopted: dict[int, tuple[int, bytes]] = {}  # the session and the lineage of each
@@ -40,7 +40,7 @@ class Orphans:
         if len(self._unsorted) > _MAX_UNSORTED:
             while self._unsorted:
                 pid = self._unsorted.pop()
-                (self._descendants if _descends_from_us(pid) else self._strangers).add(pid)
+                (self._descendants if _descends_from_us(pid) else self._unrelated).add(pid)
 
     def reaped(self, pid: int) -> None:
         self.adopted.pop(pid, None)
@@ -57,8 +57,8 @@ class Orphans:
         ):
             return range(last + 1, self._last_pid + 1)
         living = set(all_pids())
-        self._strangers &= living
-        return living - self._strangers - self._descendants - self.adopted.keys()
+        self._unrelated &= living
+        return living - self._unrelated - self._descendants - self.adopted.keys()
 
 
 def _exists(pid: int) -> bool:

@@ -36,7 +36,7 @@ class Facilities(NamedTuple):
     writer: SegmentWriter
     report: Callable[[Report], None]
     notes: Notes
-    failed: "Callable[[Part], None]"
+    failed: "Callable[[AttemptPart], None]"
     keep_in_touch: Callable[[], None]  # with the broker; to be called between steps that may block
 
 
@@ -52,7 +52,7 @@ _TEMPORARY_DIRECTORIES = (b"TMPDIR", b"TMP", b"TEMP")
 _LEFTOVERS_NAMED = 3
 
 
-class Part:
+class AttemptPart:
     def __init__(
         self,
         launch: Launch,
@@ -66,7 +66,7 @@ class Part:
         self.started_at = now
         self.mark = b"%s%d/" % (facilities.lineage, launch.attempt)
         self.ranks: dict[int, int] = {}  # of the living tasks, by pid
-        self.guests: dict[int, int] = {}  # the questions that `Execute` asked, by pid
+        self.executed: dict[int, int] = {}  # the questions that `Execute` asked, by pid
         self.sessions: list[int] = []
         self.outcome = _SUCCESS  # the first thing that went wrong
         self.cpu_seconds = 0.0
@@ -88,13 +88,13 @@ class Part:
         self._variables = {**launch.variables, LINEAGE: self.mark}
         self._argv = launch.argv
         self._files: Files | None = None
-        self._guest_streams: tuple[int, ...] = ()
+        self._execute_streams: tuple[int, ...] = ()
         self._hostfile: str | None = None
         if launch.time_limit is not None:
             self.set_limit(launch.time_limit)
 
     @property
-    def awaits_guests(self) -> bool:
+    def awaits_mpirun(self) -> bool:
         """Whether this is a part with no task, kept open for `mpirun` to start some."""
         return not self.seat.tasks and self.kill_at == math.inf and self.outcome is _SUCCESS
 
@@ -132,14 +132,15 @@ class Part:
         facilities, rank = self._facilities, self.seat.first_rank
         try:
             self._enter()
-            if not self._guest_streams:  # a pipe stays open as long as the part, so they share two
+            # A pipe stays open as long as the part, so all these processes share two.
+            if not self._execute_streams:
                 outputs = [self.capture.open(rank, STDOUT), self.capture.open(rank, STDERR)]
-                self._guest_streams = (facilities.null_input, *outputs)
-            pid = self._spawn(order.argv, *self.seat.whole, self._guest_streams)
+                self._execute_streams = (facilities.null_input, *outputs)
+            pid = self._spawn(order.argv, *self.seat.whole, self._execute_streams)
         except (SpawnError, OSError):
             facilities.report(Answer(order.question, CANNOT_RUN))
             return None
-        self.guests[pid] = order.question
+        self.executed[pid] = order.question
         self.sessions.append(pid)
         return pid
 
@@ -147,12 +148,14 @@ class Part:
         self.cpu_seconds += usage.ru_utime + usage.ru_stime
         self.max_rss_bytes = max(self.max_rss_bytes, usage.ru_maxrss * 1024)
         code = os.waitstatus_to_exitcode(status)
-        if pid in self.guests:
-            self._facilities.report(Answer(self.guests.pop(pid), code if code >= 0 else 128 - code))
+        if pid in self.executed:
+            self._facilities.report(
+                Answer(self.executed.pop(pid), code if code >= 0 else 128 - code)
+            )
             return
         rank = self.ranks.pop(pid)
         if self.wireup:
-            self.wireup.read(rank)  # its last words may be an abort
+            self.wireup.read(rank)  # its last message may be an abort
         who = f"rank {rank} on {self._facilities.node} " if self.seat.size > 1 else ""
         if code < 0:
             self.note(Outcome(FAILED, None, -code, f"{who}killed by {signal_name(-code)}"))
@@ -183,8 +186,8 @@ class Part:
         """Stop waiting for the processes that are left. The state stays as it is."""
         self.is_given_up = True
         self.ranks.clear()
-        while self.guests:
-            self._facilities.report(Answer(self.guests.popitem()[1], None))
+        while self.executed:
+            self._facilities.report(Answer(self.executed.popitem()[1], None))
         reason = self.outcome.reason
         self.outcome = self.outcome._replace(reason=f"{reason}; {cause}" if reason else cause)
 

@@ -1,6 +1,5 @@
 """Brokers of another version than their leader."""
 
-
 import pytest
 import zmq
 
