@@ -29,13 +29,14 @@ from nestor.broker.overlay.uplink import OWN_CLIENT, Uplink
 from nestor.broker.processes import become_subreaper
 from nestor.broker.socket_server import serve
 from nestor.kvs.relay.relay import StoreRelay
-from nestor.protocol.errors import NestorError, StoppedError
+from nestor.protocol.errors import NestorError, RefusedError, StoppedError
 from nestor.protocol.orders import ORDERS, REPORTS, Launch, Order, Report, Returned
 from nestor.protocol.settings import Settings, unpack_settings
+from nestor.protocol.wire import VERSION
 from nestor.resources.discovery import discover_node
 from nestor.storage.state_dir import StateDir, make_runtime_dir, parse_uri
 
-FAREWELL_SECONDS = 1.5  # how long a broker that is leaving looks for a leader to tell
+LEAVING_SECONDS = 1.5  # how long a broker that is leaving looks for a leader to tell
 
 
 class Follower:
@@ -181,6 +182,12 @@ class Follower:
                 self._clients.on_reply(*packet.body)
             case Kind.DISMISS:
                 self._dismiss()
+            case Kind.WRONG_VERSION:
+                self._failure = RefusedError(
+                    f"this broker speaks protocol {VERSION} and the instance {packet.body}; "
+                    "use the Nestor that started it"
+                )
+                self._dismiss()
             case Kind.NAME_TAKEN if not self._said_name_is_taken:
                 self._said_name_is_taken = True
                 _say(self._vertex.name, "the node has a broker already; waiting for that to leave")
@@ -196,7 +203,7 @@ class Follower:
         if self._uplink and reports:
             self._uplink.send(Kind.REPORTS, REPORTS.pack(reports))
         if self._leaving and not self._node.busy:
-            self._leave_by = min(self._leave_by, time.monotonic() + FAREWELL_SECONDS)
+            self._leave_by = min(self._leave_by, time.monotonic() + LEAVING_SECONDS)
             if self._uplink:
                 self._uplink.send(Kind.LEFT)
 

@@ -25,10 +25,11 @@ class Poller:
         self.forget(descriptor)
         os.close(descriptor)
 
-    def wait(self, timeout_seconds: float) -> None:
+    def wait(self, timeout_seconds: float, after_each: Callable[[], object]) -> None:
         for descriptor, _ in self._epoll.poll(timeout_seconds, 64):
             if callback := self._callbacks.get(descriptor):
                 callback()
+                after_each()
 
 
 class Outlet:

@@ -8,29 +8,35 @@ import math
 import os
 import signal
 import time
+from collections import deque
 from functools import cached_property
 
 from nestor.broker.node.captured_scripts import CapturedScripts
+from nestor.broker.node.launcher.channel import BrokerChannel
 from nestor.broker.node.launcher.environment import Environment
 from nestor.broker.node.launcher.notes import Notes
 from nestor.broker.node.launcher.orphans import Orphans
-from nestor.broker.node.launcher.part import Facilities, Outcome, Part
+from nestor.broker.node.launcher.part import AttemptPart, Facilities, Outcome
 from nestor.broker.node.launcher.settings import LauncherSettings
 from nestor.broker.node.launcher.spawn import Spawner
 from nestor.broker.node.launcher.standby import STALL_SECONDS, Lanes
-from nestor.broker.node.poller import Outlet, Poller
-from nestor.broker.processes import ProcessTree, name_of, send_signal, signal_name
+from nestor.broker.node.poller import Poller
+from nestor.broker.processes import (
+    ProcessTree,
+    describe_processes,
+    name_of,
+    refuses_signals,
+    send_signal,
+    signal_name,
+)
 from nestor.protocol import orders
 from nestor.protocol.formats.quantities import format_duration
-from nestor.protocol.orders import ORDERS, REPORTS, Launch, Report, Seat
+from nestor.protocol.orders import Launch, Seat
 from nestor.protocol.states import FAILED, INTERRUPTED, TIMEOUT
-from nestor.protocol.wire import FrameReader, frame
 from nestor.storage.output.segments import SegmentWriter
 
-# For reports that no core is waiting on. With many nodes, their number is what costs the leader.
-REPORT_DELAY_SECONDS = 0.1
 # Slurm sends SIGCONT to every process of a job just before it sends SIGTERM.
-OMEN_SECONDS = 2.0
+SUSPECT_SECONDS = 2.0
 # What a task leaves behind has this long to end, as the `tee` that its script wrote through will.
 LEFTOVER_SECONDS = 0.5
 _SITE_SIGNALS = (signal.SIGTERM, signal.SIGKILL)
@@ -38,27 +44,27 @@ _SITE_EXIT_CODES = tuple(128 + number for number in _SITE_SIGNALS)
 
 
 class Launcher:
-    def __init__(self, settings: LauncherSettings, notes: Notes, channel: int) -> None:
+    def __init__(self, settings: LauncherSettings, notes: Notes, descriptor: int) -> None:
         self._notes = notes
         self._settings = settings
-        self._channel = channel
         self._poller = Poller()
-        self._frames = FrameReader()
-        self._outlet = Outlet(self._poller, os.dup(channel))
-        self._reports: list[Report] = []
+        self.channel = BrokerChannel(
+            self._poller, descriptor, settings.heartbeat_seconds, self._receive
+        )
+        self._report = self.channel.report
+        self._orders: deque[orders.Order] = deque()
         self._lanes = Lanes(self._report)
         self._orphans = Orphans()
         self._environments: dict[bytes, Environment] = {}
-        self._parts: dict[int, Part] = {}
-        self._tasks: dict[int, Part] = {}  # by pid
-        self._closing: list[Part] = []  # their tasks have ended; descendants may not have
-        self._failed: list[Part] = []
-        self.broker_lives = True
+        self._parts: dict[int, AttemptPart] = {}
+        self._tasks: dict[int, AttemptPart] = {}  # by pid
+        self._closing: list[AttemptPart] = []  # their tasks have ended; descendants may not have
+        self._failed: list[AttemptPart] = []
         self._leaving = self._lease_is_over = False
         self._clock_offset = 0.0
         self._own_peak_bytes = 0
-        self._lease_until = self._wake_at = self._report_at = math.inf
-        self._omen_until = 0.0
+        self._lease_until = self._wake_at = math.inf
+        self._suspect_until = 0.0
         self.scripts = CapturedScripts(os.fsencode(settings.node))
         self._facilities = Facilities(
             settings.node,
@@ -73,29 +79,31 @@ class Launcher:
             self._report,
             notes,
             self._failed.append,
+            self.channel.keep_in_touch,
         )
         self._signals, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
         for number in (signal.SIGCHLD, signal.SIGCONT, signal.SIGTERM):
             signal.signal(number, lambda *_: None)
         self._poller.watch(self._signals, self._read_signals)
-        self._poller.watch(channel, self._read_orders)
 
     def run(self) -> None:
-        while self.broker_lives and (self._parts or self._outlet.backlog or not self._leaving):
+        channel = self.channel
+        while channel.is_open and (self._parts or channel.has_backlog or not self._leaving):
             self._facilities.spawner.unbind()
-            delay = min(self._wake_at, self._report_at) - time.monotonic()
-            self._poller.wait(min(max(delay, 0), 3600))
+            delay = 0 if self._orders else min(self._wake_at, channel.due_at) - time.monotonic()
+            self._poller.wait(min(max(delay, 0), 3600), channel.keep_in_touch)
+            channel.keep_in_touch()
+            while self._orders and channel.is_open:
+                self._obey(self._orders.popleft())
+                channel.keep_in_touch()
             if time.monotonic() >= self._wake_at:
                 self._check_deadlines()
             self._settle()
             self.__dict__.pop("_tree", None)
-            if self._notes.pending and self.broker_lives:
-                self._outlet.write(frame(REPORTS.pack([orders.Noted(self._notes.take())])))
-            if time.monotonic() >= self._report_at:
-                self._outlet.write(frame(REPORTS.pack(self._reports)))
-                self._reports.clear()
-                self._report_at = math.inf
+            if self._notes.pending and channel.is_open:
+                channel.send([orders.Noted(self._notes.take())])
+            channel.send_due_reports()
         for part in self._parts.values():
             self._notes.add("signal-sent", "SIGKILL, as the node's broker has ended", part.launch)
 
@@ -104,28 +112,21 @@ class Launcher:
         """Read once a turn of the loop, however many parts are killed in it."""
         return ProcessTree()
 
-    def _report(self, report: Report, *, urgent: bool = True) -> None:
-        self._reports.append(report)
-        if urgent and type(report) is not orders.OutputBegan:
-            self._report_at = 0
-        elif self._report_at == math.inf:
-            self._report_at = time.monotonic() + REPORT_DELAY_SECONDS
-
     def _wake_by(self, moment: float) -> None:
         if moment < self._wake_at:
             self._wake_at = moment
 
-    def _read_orders(self) -> None:
-        try:
-            data = os.read(self._channel, 2**18)
-        except BlockingIOError:
-            return
-        except ConnectionError:
-            data = b""
-        self.broker_lives = bool(data)
-        for payload in self._frames.feed(data):
-            for order in ORDERS.unpack(payload):
-                self._obey(order)
+    def _receive(self, order: orders.Order) -> None:
+        """This may be called in the middle of a start, so it only queues what has work to do."""
+        if type(order) is orders.Lease and time.monotonic() < self._lease_until:
+            self._renew(order)  # at once, or the lease might run out behind a burst of slow starts
+        else:
+            self._orders.append(order)
+
+    def _renew(self, lease: orders.Lease) -> None:
+        self._lease_until, self._lease_is_over = lease.until, False
+        self._clock_offset = self._notes.clock_offset = lease.clock_offset
+        self._wake_by(lease.until)
 
     def _obey(self, order: orders.Order) -> None:
         match order:
@@ -136,11 +137,9 @@ class Launcher:
                     self._environments.clear()
                 settings = self._settings
                 self._environments[digest] = Environment(packed, settings.node, settings.uri)
-            case orders.Lease(until, clock_offset):
+            case orders.Lease():
                 self._check_deadlines()  # a lease that has run out is not revived
-                self._lease_until, self._clock_offset = until, clock_offset
-                self._notes.clock_offset, self._lease_is_over = clock_offset, False
-                self._wake_by(until)
+                self._renew(order)
             case orders.Recall():
                 self._lanes.give_back()
             case orders.Kill(attempt, _) if attempt not in self._parts:
@@ -182,7 +181,7 @@ class Launcher:
             self._start(launch, Seat._make(launch.seat), environment)
 
     def _start(self, launch: Launch, seat: Seat, environment: Environment) -> None:
-        part = Part(launch, seat, environment, self._facilities, time.monotonic())
+        part = AttemptPart(launch, seat, environment, self._facilities, time.monotonic())
         self._parts[launch.attempt] = part
         started = orders.Started(launch.attempt, part.started_at + self._clock_offset)
         self._report(started, urgent=not launch.lane)
@@ -194,7 +193,7 @@ class Launcher:
     def _read_signals(self) -> None:
         numbers = os.read(self._signals, 4096)
         if signal.SIGCONT in numbers:
-            self._omen_until = time.monotonic() + OMEN_SECONDS
+            self._suspect_until = time.monotonic() + SUSPECT_SECONDS
         if signal.SIGTERM in numbers:
             self._leaving = True
             self._notes.add("launcher-stopping", "it got SIGTERM")
@@ -214,7 +213,7 @@ class Launcher:
                 self._orphans.reaped(pid)
                 continue
             part.reaped(pid, status, usage)
-            if not part.ranks and not part.awaits_guests and part not in self._closing:
+            if not part.ranks and not part.awaits_mpirun and part not in self._closing:
                 self._closing.append(part)
 
     def _settle(self) -> None:
@@ -231,6 +230,7 @@ class Launcher:
             for part in closing:
                 if not (remains := self._remains(part)):
                     self._finish(part)
+                    self.channel.keep_in_touch()
                     continue
                 self._closing.append(part)
                 now = time.monotonic()
@@ -243,28 +243,33 @@ class Launcher:
             if not self._failed:
                 return
 
-    def _remains(self, part: Part) -> list[int]:
+    def _remains(self, part: AttemptPart) -> list[int]:
         """Those of our children that belong to a part."""
-        found = [*part.ranks, *part.guests]
+        if part.is_given_up:
+            return []
+        found = [*part.ranks, *part.executed]
         for pid, (session, lineage) in self._orphans.adopted.items():
             if session in part.sessions or lineage.startswith(part.mark):
                 found.append(pid)
         return found
 
-    def _finish(self, part: Part) -> None:
+    def _finish(self, part: AttemptPart) -> None:
         part.close()
         launch, outcome, now = part.launch, part.outcome, time.monotonic()
         del self._parts[launch.attempt]
         successor = self._lanes.pass_seat(launch.lane, now) if launch.lane else None
         signalled = outcome.signal in _SITE_SIGNALS or outcome.exit_code in _SITE_EXIT_CODES
         ended = orders.Ended(
-            launch.attempt,
-            now + self._clock_offset,
-            *outcome,
+            attempt=launch.attempt,
+            at=now + self._clock_offset,
+            state=outcome.state,
+            exit_code=outcome.exit_code,
+            signal=outcome.signal,
+            reason=outcome.reason,
             cpu_seconds=part.cpu_seconds,
             max_rss_bytes=self._true_peak(part.max_rss_bytes),
             output_bytes=part.capture.size,
-            suspect=(signalled and outcome.state == FAILED) or now < self._omen_until,
+            suspect=(signalled and outcome.state == FAILED) or now < self._suspect_until,
             successor=successor[0].attempt if successor else 0,
         )
         self._report(ended, urgent=not (successor and self._lanes.well_stocked(launch.lane)))
@@ -279,29 +284,50 @@ class Launcher:
             self._own_peak_bytes = kilobytes * 1024 + 2**20  # the kernel's counters are loose
         return peak_bytes if peak_bytes > self._own_peak_bytes else None
 
-    def _kill(self, part: Part, remains: list[int]) -> None:
-        doomed = self._tree.with_descendants(remains)
+    def _kill(self, part: AttemptPart, remains: list[int]) -> None:
+        targets = self._tree.with_descendants(remains)
         is_first = bool(remains) and not part.got_sigkill
-        names = list(map(name_of, doomed)) if is_first and part.ended_by_itself else []
-        send_signal(doomed, signal.SIGKILL)
+        names = list(map(name_of, targets)) if is_first and part.ended_by_itself else []
+        send_signal(targets, signal.SIGKILL)
         if is_first:
             part.got_sigkill = True
+            part.give_up_at = time.monotonic() + self._settings.stuck_seconds
+            self._wake_by(part.give_up_at)
             self._note_signal(part, "SIGKILL" if part.ranks else "SIGKILL to what its tasks left")
             part.note_leftovers(names)
 
-    def _note_signal(self, part: Part, what: str) -> None:
+    def _give_up(self, part: AttemptPart, remains: list[int]) -> None:
+        """End a part whose processes are stuck in the kernel, as on a file system that hangs.
+
+        With SIGKILL pending they run no more of their own code, so the element may run again.
+        """
+        part.give_up_at = time.monotonic() + self._settings.stuck_seconds  # to look again
+        if foreign := list(filter(refuses_signals, self._tree.with_descendants(remains))):
+            cause = f"{describe_processes(foreign)} belongs to another user, and still runs"
+            self._notes.add("process-stuck", cause, part.launch)
+            return
+        waited = format_duration(self._settings.stuck_seconds)
+        cause = f"{describe_processes(remains)} had not ended {waited} after SIGKILL"
+        self._notes.add("process-stuck", cause, part.launch)
+        for pid in remains:
+            self._tasks.pop(pid, None)
+        part.give_up(f"on {self._settings.node}, {cause}")
+        if part not in self._closing:
+            self._closing.append(part)
+
+    def _note_signal(self, part: AttemptPart, what: str) -> None:
         reason = part.outcome.reason
         self._notes.add("signal-sent", f"{what} ({reason})" if reason else what, part.launch)
 
-    def _signal(self, part: Part, number: int) -> None:
+    def _signal(self, part: AttemptPart, number: int) -> None:
         self._note_signal(part, signal_name(number))
         for pid in part.ranks:
             # A child's broker passes the signal down itself.
             send_signal([pid if part.launch.is_broker else -pid], number)
 
-    def _terminate(self, part: Part, outcome: Outcome, grace_seconds: float) -> None:
+    def _terminate(self, part: AttemptPart, outcome: Outcome, grace_seconds: float) -> None:
         first_time = part.kill_at == math.inf
-        if part.ranks or part.awaits_guests:  # otherwise it has its result already
+        if part.ranks or part.awaits_mpirun:  # otherwise it has its result already
             part.note(outcome)
         part.kill_at = min(part.kill_at, time.monotonic() + grace_seconds)
         part.limit_at = part.warn_at = math.inf
@@ -340,6 +366,8 @@ class Launcher:
                 self._terminate(part, outcome, self._settings.grace_seconds)
             if now >= part.kill_at:
                 self._orphans.look(self._tasks)
-                self._kill(part, self._remains(part))
-            deadlines += (part.warn_at, part.limit_at, part.kill_at)
+                self._kill(part, remains := self._remains(part))
+                if remains and now >= part.give_up_at:
+                    self._give_up(part, remains)
+            deadlines += (part.warn_at, part.limit_at, part.kill_at, part.give_up_at)
         self._wake_at = min((moment for moment in deadlines if moment > now), default=math.inf)
