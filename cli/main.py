@@ -1,4 +1,4 @@
-"""The entry point of the `nestor` command. verbs.py has the verbs."""
+"""The entry point of the `nestor` command. group.py has the table of verbs."""
 
 import gc
 import sys

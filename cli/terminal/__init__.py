@@ -1,1 +1,1 @@
-"""What the verbs print: tables, output, and the live view of `top`."""
+"""Drawing on a terminal: messages, tables and the screen of `nestor top`."""

@@ -8,7 +8,7 @@ from rich.text import Text
 from nestor.api._requests.glance import Glance, JobGlance, instance_name
 from nestor.cli.terminal.columns import Cell, Column, Row, bar, lay_out
 from nestor.cli.terminal.display import STATE_COLOURS, counted, printable
-from nestor.cli.terminal.pace import Pace
+from nestor.cli.terminal.throughput import Pace
 from nestor.protocol.formats.quantities import format_amount, format_duration, format_rate
 from nestor.protocol.states import ACTIVE, CANCELLED, COMPLETED, FAILED, PENDING, RUNNING, TIMEOUT
 

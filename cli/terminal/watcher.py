@@ -9,8 +9,8 @@ from rich.text import Text
 from nestor.api import Client
 from nestor.api._requests.glance import Glance
 from nestor.cli.terminal.dashboard import draw
-from nestor.cli.terminal.pace import Pace
 from nestor.cli.terminal.screen import full_screen
+from nestor.cli.terminal.throughput import Pace
 from nestor.protocol.formats.quantities import format_duration
 
 _LATE_SECONDS = 3.0

@@ -10,9 +10,9 @@ import click
 
 from nestor.api import Job, NestorError, RefusedError
 from nestor.broker.processes import ProcessTree, send_signal
+from nestor.cli.following.waiting import conclude
 from nestor.cli.options.common import instance
 from nestor.cli.options.job_options import JobVerb, child_options, job_options, job_request
-from nestor.cli.terminal.outcome import conclude
 
 _GRACE_SECONDS = 5
 

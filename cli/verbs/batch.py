@@ -2,9 +2,9 @@ from typing import Any
 
 import click
 
+from nestor.cli.following.waiting import announce, wait_option
 from nestor.cli.options.common import instance, json_option
 from nestor.cli.options.job_options import JobVerb, child_options, job_options, job_request
-from nestor.cli.terminal.outcome import announce, wait_option
 
 
 @click.command(cls=JobVerb)

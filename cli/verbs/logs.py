@@ -8,17 +8,17 @@ import click
 from nestor.api import JobStatus, Output
 from nestor.api._requests import listing
 from nestor.api._transport.waiters import finish
-from nestor.cli.elements import find_elements, open_session, read_output
-from nestor.cli.options.common import Verb, instance, json_option
-from nestor.cli.options.selection import name_option, state_option
-from nestor.cli.terminal.display import print_json_list, say, shortened
-from nestor.cli.terminal.output import (
+from nestor.cli.following.elements import find_elements, open_session, read_output
+from nestor.cli.following.output import (
     both_streams,
     copy_output,
     copy_with_heading,
     label_option,
     last_lines,
 )
+from nestor.cli.options.common import Verb, instance, json_option
+from nestor.cli.options.selection import name_option, state_option
+from nestor.cli.terminal.display import print_json_list, say, shortened
 from nestor.protocol.outputs import by_job, read_each
 from nestor.protocol.states import STATES
 

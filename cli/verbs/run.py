@@ -9,11 +9,11 @@ from typing import Any
 import click
 
 from nestor.api import Job, NestorError
+from nestor.cli.following.output import both_streams, copy_output, label_option
+from nestor.cli.following.waiting import conclude, report_trouble
 from nestor.cli.options.common import instance
 from nestor.cli.options.job_options import JobVerb, job_options, job_request
 from nestor.cli.terminal.display import say
-from nestor.cli.terminal.outcome import conclude, report_trouble
-from nestor.cli.terminal.output import both_streams, copy_output, label_option
 from nestor.protocol.states import PENDING, PURGED
 
 _INPUT_CHUNK_BYTES = 256 * 2**10

@@ -5,11 +5,11 @@ from typing import Any
 import click
 
 from nestor.api import Client, JobStatus
+from nestor.cli.following.waiting import have_ended
 from nestor.cli.options.common import Verb, given, instance, json_option
 from nestor.cli.options.selection import name_option, state_option
 from nestor.cli.terminal.display import counted, print_json, print_json_list, say
 from nestor.cli.terminal.job_table import job_table, tree_table
-from nestor.cli.terminal.outcome import have_ended
 
 _WATCH_SECONDS = 1.0
 
@@ -49,7 +49,7 @@ def status(
     if as_csv:
         if tree or watch or as_json:
             raise click.UsageError("--csv does not go with --json, --tree or --watch; choose one")
-        from nestor.cli.terminal.results import print_results
+        from nestor.cli.following.results_csv import print_results
 
         print_results(jobs, filters.get("state"), filters.get("name"))
         return

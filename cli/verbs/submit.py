@@ -2,9 +2,9 @@ from typing import Any
 
 import click
 
+from nestor.cli.following.waiting import announce, wait_option
 from nestor.cli.options.common import given, instance, json_option
 from nestor.cli.options.job_options import JobVerb, array_options, job_options, job_request
-from nestor.cli.terminal.outcome import announce, wait_option
 
 
 @click.command(cls=JobVerb)
@@ -31,13 +31,13 @@ def submit(workflow: str | None, dry_run: bool, waits: bool, as_json: bool, **op
       nestor submit --workflow pipeline.toml --wait
     """
     if workflow is not None:
-        from nestor.cli.verbs.submit_workflow import submit_workflow
+        from nestor.cli.submitting.workflow import submit_workflow
 
         submit_workflow(workflow, given(options), dry_run=dry_run, waits=waits, as_json=as_json)
         return
     request = job_request(options)
     if dry_run:
-        from nestor.cli.verbs.dry_run import preview_job, show
+        from nestor.cli.submitting.dry_run import preview_job, show
 
         show(preview_job(request), as_json=as_json)
         return

@@ -50,7 +50,7 @@ def _print_frame(seen: "Glance") -> None:
     from rich.console import Console
 
     from nestor.cli.terminal.dashboard import draw
-    from nestor.cli.terminal.pace import Pace
+    from nestor.cli.terminal.throughput import Pace
 
     console, pace = Console(soft_wrap=True), Pace()
     pace.note(seen)

@@ -1,9 +1,9 @@
 import click
 
 from nestor.api import Client
+from nestor.cli.following.waiting import conclude, report_trouble, show_progress, wait_for
 from nestor.cli.options.common import Verb, instance, json_option
 from nestor.cli.terminal.display import print_json_list, say, tally
-from nestor.cli.terminal.outcome import conclude, report_trouble, show_progress, wait_for
 from nestor.protocol.states import CANCELLED, FAILED, TIMEOUT
 
 

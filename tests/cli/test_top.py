@@ -10,7 +10,7 @@ import pytest
 
 from nestor.api import RefusedError, connect
 from nestor.cli.terminal.dashboard import draw
-from nestor.cli.terminal.pace import Pace
+from nestor.cli.terminal.throughput import Pace
 from support.data import REPOSITORY
 from support.terminal import Terminal
 

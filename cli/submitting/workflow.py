@@ -5,9 +5,9 @@ from typing import Any
 import click
 
 from nestor.api.workflow import Workflow
+from nestor.cli.following.waiting import conclude, wait_for
 from nestor.cli.options.common import instance
 from nestor.cli.terminal.display import print_json_list, say
-from nestor.cli.terminal.outcome import conclude, wait_for
 
 
 def submit_workflow(
@@ -20,7 +20,7 @@ def submit_workflow(
     workflow = Workflow.read(path)
     if dry_run:
         from nestor.api._submit.workflow_submitting import preview_workflow
-        from nestor.cli.verbs.dry_run import show
+        from nestor.cli.submitting.dry_run import show
 
         show(preview_workflow(workflow, options), as_json=as_json)
         return

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 
 from nestor.api import JobStatus, Output
-from nestor.cli.elements import find_elements, open_session, read_output
+from nestor.cli.following.elements import find_elements, open_session, read_output
 from nestor.protocol.formats.cells import number_cell, text_cell
 from nestor.protocol.formats.hostlist import compress
 from nestor.protocol.outputs import read_each, tails

@@ -1,0 +1,1 @@
+"""The other modes of `nestor submit`, which load only when they are asked for."""
