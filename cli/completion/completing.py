@@ -1,21 +1,24 @@
 """Answers the scripts in shells/: what may stand at the end of a command line.
 
 The answer's first line is `words`, or what the shell should offer by itself: `files`, `folders` or
-`commands`. Each further line is a candidate, a tab, and a description.
+`commands`. Each further line is a candidate, a tab, and a description. Users keep copies of the
+scripts, so this format cannot change.
 """
 
 import re
 import shlex
 import threading
 from contextlib import suppress
-from dataclasses import dataclass, field
+from typing import Any
 
 import click
 
+from nestor.api._submit.values import to_list
 from nestor.cli.completion.candidates import Candidates, Place, candidates_for
 from nestor.cli.terminal.display import printable, shortened
 
 PATIENCE_SECONDS = 2.0  # for an instance, or a file system, that does not answer
+_CURSOR = "\0"  # which no word of a command line can hold
 _NEEDS_NO_QUOTES = re.compile(r"[\w.,:=/@%+-]+", re.ASCII)
 
 
@@ -49,85 +52,63 @@ def _split(line: str) -> list[str]:
     """The last word is the unfinished one, and may be empty or lack its closing quote."""
     for closing in "", "'", '"':
         with suppress(ValueError):
-            *words, last = shlex.split(f"{line}\0{closing}")
-            return [*words, last.removesuffix("\0")]
+            *words, last = shlex.split(f"{line}{_CURSOR}{closing}")
+            return [*words, last.removesuffix(_CURSOR)]
     return [""]
 
 
-@dataclass
-class _Reading:
-    """How far a command line has come."""
-
-    command: click.Command
-    verb: str = ""
-    option: click.Option | None = None  # whose value is next
-    arguments: int = 0
-    takes_options: bool = True
-    values: dict[str | None, str] = field(default_factory=dict)  # of the options so far
-
-    def take(self, word: str) -> None:
-        if self.option:
-            self.values[self.option.name], self.option = word, None
-        elif self.takes_options and word == "--":
-            self.takes_options = False
-        elif self.takes_options and word.startswith("-") and word != "-":
-            self._take_option(word)
-        elif isinstance(self.command, click.Group):
-            self.command = self.subcommand(word)
-            self.verb = f"{self.verb} {word}".lstrip()
-        else:
-            self.arguments += 1
-            self.takes_options &= self.command.allow_interspersed_args
-
-    def _take_option(self, word: str) -> None:
-        name, has_value, value = word.partition("=")
-        option = self.options().get(name)
-        if option and not option.is_flag:
-            self.option = option
-            if has_value:
-                self.take(value)
-
-    def subcommand(self, name: str) -> click.Command:
-        assert isinstance(self.command, click.Group)
-        return self.command.get_command(click.Context(self.command), name) or click.Command(name)
-
-    def options(self) -> dict[str, click.Option]:
-        parameters = self.command.get_params(click.Context(self.command))
-        options = [each for each in parameters if isinstance(each, click.Option)]
-        return {name: option for option in options for name in option.opts}
-
-    def argument(self) -> click.Parameter | None:
-        arguments = [each for each in self.command.params if isinstance(each, click.Argument)]
-        if self.arguments < len(arguments):
-            return arguments[self.arguments]
-        return arguments[-1] if arguments and arguments[-1].nargs == -1 else None
-
-
 def _complete(root: click.Command, words: list[str], last: str) -> Candidates:
-    reading, head = _Reading(root), ""
-    for word in words:
-        reading.take(word)
-    if reading.takes_options and not reading.option and last.startswith("-"):
-        name, has_value, last = last.partition("=")
-        if not has_value:
-            return _option_names(reading)
-        reading.take(name)
-        head = f"{name}="
-    if not reading.option and isinstance(group := reading.command, click.Group):
-        names = group.list_commands(click.Context(group))
-        return {
-            n: reading.subcommand(n).get_short_help_str(70) for n in names if n.startswith(last)
-        }
-    if not (parameter := reading.option or (None if head else reading.argument())):
-        return {}
-    uri, path = reading.values.get("uri"), reading.values.get("path")
-    found = candidates_for(parameter, Place(reading.verb, reading.arguments, last, uri, path))
-    return found if isinstance(found, str) else {head + w: about for w, about in found.items()}
+    """Parse the line with a mark at the cursor, and see which parameter gets the marked word.
+
+    click.shell_completion guesses that from the last words instead, and so takes the options of
+    a job's COMMAND for ours.
+    """
+    may_be_flag = last.startswith("-") and "=" not in last
+    # Every verb has --help, and click refuses a value for it only where it reads it as a flag.
+    words = [*words, ("--help=" if may_be_flag else last) + _CURSOR]
+    context = click.Context(root, **root.context_settings)
+    earlier: dict[str, Any] = {}  # `--uri` and `--in` may stand before the verb
+    while True:
+        command = context.command
+        try:
+            values, words, parameters = command.make_parser(context).parse_args(words)
+        except click.BadOptionUsage as error:
+            return _flags(context) if may_be_flag and error.option_name == "--help" else {}
+        earlier |= values
+        for parameter in parameters:
+            *before, word = to_list(values.get(parameter.name or "")) or [None]
+            if isinstance(word, str) and word.endswith(_CURSOR):
+                typed = last if may_be_flag else word.removesuffix(_CURSOR)
+                verb, uri, path = context.command_path, earlier.get("uri"), earlier.get("path")
+                found = candidates_for(parameter, Place(verb, len(before), typed, uri, path))
+                return _with_prefix(last.removesuffix(typed), found)
+        if not isinstance(command, click.Group):
+            return {}
+        name, *words = words
+        if not words:
+            return _verbs(command, context, last)
+        context = click.Context(_verb(command, context, name), context, name)
 
 
-def _option_names(reading: _Reading) -> Candidates:
+def _with_prefix(prefix: str, found: Candidates) -> Candidates:
+    """The prefix is the flag in `--state=failed`."""
+    return found if isinstance(found, str) else {prefix + w: about for w, about in found.items()}
+
+
+def _verb(group: click.Group, context: click.Context, name: str) -> click.Command:
+    return group.get_command(context, name) or click.Command(name)
+
+
+def _verbs(group: click.Group, context: click.Context, typed: str) -> Candidates:
+    names = [name for name in group.list_commands(context) if name.startswith(typed)]
+    return {name: _verb(group, context, name).get_short_help_str(70) for name in names}
+
+
+def _flags(context: click.Context) -> Candidates:
     return {
-        name: option.help or ""
-        for name, option in reading.options().items()
-        if not option.hidden or option.name in ("uri", "path")
+        flag: option.help or ""
+        for option in context.command.get_params(context)
+        if isinstance(option, click.Option)
+        and (not option.hidden or option.name in ("uri", "path"))
+        for flag in option.opts
     }
