@@ -2,16 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+from typing import Any, NamedTuple, Unpack
 
 from nestor.api._submit.values import to_argv
-from nestor.api.options import Command, FilePath, JobOptions, given
+from nestor.api.options import Command, FilePath, WorkflowOptions, given
 from nestor.protocol import limits
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.formats.input_files import naming
-
-if TYPE_CHECKING:
-    from datetime import timedelta
 
 # These would make a dependency ambiguous.
 _PUNCTUATED = re.compile(r"[:,/\[\]]|^\s|\s$")
@@ -25,10 +22,6 @@ _MEANT_OPTIONS = {  # by words that other tools use
     "stdout": "output",
     "stderr": "error",
 }
-
-
-class WorkflowOptions(JobOptions, total=False):
-    estimate: "float | str | timedelta | None"  # only ranks the job
 
 
 class WorkflowJob(NamedTuple):

@@ -3,7 +3,6 @@
 import codecs
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from nestor.api._submit import paths, values
@@ -48,14 +47,14 @@ class _Request(NamedTuple):
     reviewed: set[Script]
 
 
-@dataclass
 class SharedOptions:
     """Options that many jobs may have, with what has been worked out of them so far."""
 
-    options: Options
-    array: Array | None = None
-    lines: Script | None = None  # of `each_command`
-    requests: dict[_Traits, _Request] = field(default_factory=dict)
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.array: Array | None = None
+        self.lines: Script | None = None  # of `each_command`
+        self.requests: dict[_Traits, _Request] = {}
 
 
 def command_of(argv: list[bytes], options: Options) -> tuple[list[bytes], str | None]:

@@ -63,6 +63,32 @@ def to_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple | set | frozenset) else [value]
 
 
+def to_count(value: Any) -> int:
+    if isinstance(value, str) and (whole := re.fullmatch(r"([+-]?[0-9]{1,19})(?:\.0*)?", value)):
+        value = int(whole[1])  # a row's cell, where a column with a gap has become 4.0
+    if not hasattr(value, "__index__") or abs(value) >= 2**63:
+        raise RefusedError(f"{value!r:.60} is not a count; give a whole number")
+    return int(value)
+
+
+def to_number(value: Any) -> float:
+    try:
+        return value if isinstance(value, int) else float(value)
+    except (TypeError, ValueError):
+        raise RefusedError(f"{value!r:.60} is not a number; give one like 2 or 0.5") from None
+
+
+def is_append_mode(mode: Any) -> bool:
+    if mode not in ("append", "truncate"):
+        raise RefusedError(f"{mode!r:.60} is not a mode; choose append or truncate")
+    return bool(mode == "append")
+
+
+def to_properties(value: Any) -> tuple[str, ...]:
+    names = {name.strip() for text in to_list(value) for name in str(text).split(",")}
+    return tuple(sorted(names))
+
+
 def to_size(value: Any) -> int:
     return parse_size(value, bare=False) if isinstance(value, str) else _whole(value)
 
@@ -76,12 +102,12 @@ def to_amount(value: Any) -> int:
 
 
 def _whole(value: Any) -> int:
-    if not 0 <= _number(value) < 2**63:
+    if not 0 <= _to_float(value) < 2**63:
         raise RefusedError(f"{value!r:.60} is out of range; give an amount from 0 up to 8EiB")
-    return value if isinstance(value, int) else math.ceil(_number(value))
+    return value if isinstance(value, int) else math.ceil(_to_float(value))
 
 
-def _number(value: Any) -> float:
+def _to_float(value: Any) -> float:
     if not hasattr(value, "__float__") or math.isnan(value):
         raise RefusedError(f"{value!r:.60} is not a number; give a number or text")
     return float(value)
@@ -90,7 +116,7 @@ def _number(value: Any) -> float:
 def to_seconds(value: Any, *, bare_unit_seconds: float = 60.0) -> float:
     if isinstance(value, str):
         return parse_duration(value, bare_unit_seconds=bare_unit_seconds)
-    seconds = _number(value.total_seconds() if hasattr(value, "total_seconds") else value)
+    seconds = _to_float(value.total_seconds() if hasattr(value, "total_seconds") else value)
     if seconds < 0:
         raise RefusedError(f"a duration of {seconds:g}s is negative; give one from 0 up")
     return seconds
@@ -109,7 +135,7 @@ def to_moment(value: Any) -> float:
 
         moment = parse_moment(value)
     else:
-        moment = _number(value.timestamp() if hasattr(value, "timestamp") else value)
+        moment = _to_float(value.timestamp() if hasattr(value, "timestamp") else value)
     if not math.isfinite(moment):
         raise RefusedError(f"{value!r:.60} never comes; give a time like +10m or 17:30")
     return moment
@@ -145,6 +171,14 @@ def to_pairs(
             raise RefusedError(f"{name or 'the rate'} is given twice; give it once")
         amounts[name] = convert(amount)
     return tuple(sorted(amounts.items()))
+
+
+def to_rates(value: Any) -> tuple[tuple[str, int], ...]:
+    return to_pairs(value, to_rate, unnamed=True)
+
+
+def to_amounts(value: Any) -> tuple[tuple[str, int], ...]:
+    return to_pairs(value, to_amount)
 
 
 def to_indexes(value: Any) -> tuple[Ranges, int | None]:

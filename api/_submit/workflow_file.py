@@ -8,7 +8,8 @@ import datetime
 from difflib import get_close_matches
 from typing import Any
 
-from nestor.api.options import FilePath
+from nestor.api._submit.option_types import ValueType, declared
+from nestor.api.options import FilePath, WorkflowOptions
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.formats.input_files import naming
 from nestor.protocol.formats.parsing import read_toml
@@ -17,15 +18,7 @@ from nestor.protocol.notices import warn
 Table = dict[str, Any]
 
 _SECTIONS = ("defaults", "jobs")
-_FLAGS = {"exclusive", "once", "preemptible", "hold", "capture_script"}
-_TEXTS = {"name", "key", "each_line", "each_row", "each_command", "cwd", "input", "output", "error"}
-# Python takes a bare number for seconds or bytes, and the command line for minutes or a mistake.
-_WITH_UNITS = {
-    **dict.fromkeys(("time_limit", "estimate"), '"90s" or "10m"'),
-    **dict.fromkeys(("begin", "deadline"), '"+10m" or "17:30"'),
-    **dict.fromkeys(("mem", "mem_per_task"), '"4G"'),
-    "io": '"100MB/s"',
-}
+_TYPES = {name: option.type for name, option in declared(WorkflowOptions).items()}
 _DEEPEST_VALUE = 2  # `items`: a list of tables
 
 
@@ -67,19 +60,21 @@ def _options(table: object) -> Table:
 
 
 def _value(option: str, value: Any) -> Any:
-    if option in _FLAGS:
+    expected = _TYPES.get(option, ValueType("word"))
+    if expected.form == "switch":
         if not isinstance(value, bool):
             raise RefusedError(f"{value!r:.60} is no switch; write true or false, without quotes")
         return value
-    if option in _WITH_UNITS and isinstance(value, int | _Decimal):
-        raise RefusedError(f"{value} has no unit; write one like {_WITH_UNITS[option]}")
-    if option in _TEXTS and not isinstance(value, str):
+    # Python takes a bare number for seconds or bytes, the command line for minutes or a mistake.
+    if expected.with_unit and isinstance(value, int | _Decimal):
+        raise RefusedError(f"{value} has no unit; write one like {expected.with_unit}")
+    if expected.form == "text" and not isinstance(value, str):
         raise RefusedError(f"{value!r:.60} is not text; put it in quotes")
     if option in ("command", "items") and not isinstance(value, list | str):
         raise RefusedError(f'{value!r:.60} is not a list; write one like ["a", "b"]')
     if option == "array" and type(value) is int and value > 1:
         warn(f'array = {value} means 1 to {value}; write "1-{value}", or "{value}" for that index')
-    if option == "gpus_per_task" and isinstance(value, _Decimal):
+    if expected.form == "number" and isinstance(value, _Decimal):
         return float(value)
     return _as_typed(value, _DEEPEST_VALUE)
 

@@ -8,7 +8,7 @@ from click import option
 
 from nestor.api._requests.starting import detach, make_settings
 from nestor.cli.options.common import given, together
-from nestor.cli.options.job_options import ignore_failures_option, plugin_options
+from nestor.cli.options.job_options import flags, plugin_options
 
 instance_options = together(
     option("--detach", "detached", is_flag=True, help="Print the URI and return."),
@@ -26,7 +26,7 @@ instance_options = together(
     option("-t", "--time-limit", metavar="TIME", help="Stop, resumably, after this long."),
     option("--stop-before", metavar="TIME", help="Stop this long before the allocation ends."),
     option("--keep-alive", is_flag=True, help="Run until stopped, even with nothing to do."),
-    ignore_failures_option,
+    flags(["ignore_failures"]),
     option("--hosts", metavar="LIST", help="Use these hosts, over ssh."),
     option("--listen", is_flag=True, help="Accept clients and nodes over TCP."),
     option("--interface", metavar="NAME", help="The network interface or address to listen on."),

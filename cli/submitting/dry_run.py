@@ -2,26 +2,36 @@
 
 import os
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from nestor.api._submit.option_types import (
+    AMOUNTS,
+    DURATION,
+    NUMBER,
+    RATES,
+    SIZE,
+    SWITCH,
+    ValueType,
+    declared,
+)
 from nestor.api._submit.preview import preview
 from nestor.api._submit.specs import RUN_A_LINE
+from nestor.api.options import JobOptions
 from nestor.cli.terminal.display import counted, print_json_list, printable, say
 from nestor.protocol.formats.quantities import format_duration, format_rate, format_size
 
 Record = dict[str, Any]
 
-_OPTIONS = {
-    "tasks": "-n",
-    "nodes": "-N",
-    "tasks_per_node": "--tasks-per-node",
-    "cores_per_task": "-c",
-    "gpus_per_task": "-g",
-    "gpus_per_node": "--gpus-per-node",
+# By the key that an option has in a record: its field of the spec, or else its name.
+_OPTIONS = {option.field or name: option for name, option in declared(JobOptions).items()}
+_FORMATS: dict[ValueType, Callable[[Any], str]] = {
+    NUMBER: "{:g}".format,
+    SIZE: format_size,
+    DURATION: format_duration,
+    RATES: lambda pair: f"{pair[0]}={format_rate(pair[1])}".removeprefix("="),
+    AMOUNTS: lambda pair: f"{pair[0]}={pair[1]}",
 }
-_SIZES = {"memory_per_node": "--mem", "memory_per_task": "--mem-per-task"}
-_PATHS = {"cwd": "--cwd", "input": "--input", "output": "-o", "error": "-e"}
 
 
 def preview_job(request: dict[str, Any]) -> Iterator[Record]:
@@ -48,27 +58,22 @@ def _command(words: list[str]) -> str:
 
 def _options(record: Record) -> Iterator[str]:
     """As one would type them."""
-    shape = record["resources"]
-    for field, value in shape.items():
-        if field in _OPTIONS:
-            yield from (_OPTIONS[field], f"{value:g}")
-        elif field in _SIZES:
-            yield from (_SIZES[field], format_size(value))
-    for name, rate in shape.get("io", ()):
-        yield from ("--io", f"{name}={format_rate(rate)}".removeprefix("="))
-    for name, amount in shape.get("pools", ()):
-        yield from ("-r", f"{name}={amount}")
-    for name in shape.get("requires", ()):
-        yield from ("--requires", name)
-    if shape.get("exclusive"):
-        yield "--exclusive"
-    if record["time_limit"]:
-        yield from ("-t", format_duration(record["time_limit"]))
-    if record["priority"]:
-        yield from ("--priority", str(record["priority"]))
+    limits = {key: record[key] for key in ("time_limit", "priority") if record[key]}
+    for key, value in (record["resources"] | limits).items():
+        yield from _words(key, value)
     for name, value in record["env"].items():
         yield from ("--env", f"{name}={value}")
     here = os.path.join(os.getcwd(), "")
-    for key, option in _PATHS.items():
+    for key in "cwd", "input", "output", "error":
         if record[key] and not (key == "error" and record[key] == record["output"]):
-            yield from (option, record[key].removeprefix(here))
+            yield from _words(key, record[key].removeprefix(here))
+
+
+def _words(key: str, value: Any) -> list[str]:
+    option = _OPTIONS[key]
+    flag = option.flags.split()[0]
+    if option.type is SWITCH:
+        return [flag]
+    show = _FORMATS.get(option.type, str)
+    items = value if option.type.form == "list" else [value]
+    return [word for item in items for word in (flag, show(item))]

@@ -3,14 +3,15 @@ from typing import Any
 import click
 
 from nestor.api.elastic import DeniedError
+from nestor.api.options import ShapeOptions
 from nestor.cli.options.common import Verb, given, instance
-from nestor.cli.options.job_options import size_options
+from nestor.cli.options.job_options import flags_of
 from nestor.cli.terminal.display import say
 
 
 @click.command(cls=Verb)
 @click.argument("job", required=False)
-@size_options
+@flags_of(ShapeOptions)
 @click.option("-t", "--time-limit", metavar="TIME", help="This much more time.")
 @click.option("--timeout", metavar="TIME", help="Give up after this long: 90s, 5m, or seconds.")
 def grow(job: str | None, timeout: str | None, **amounts: Any) -> None:

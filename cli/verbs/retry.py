@@ -2,16 +2,15 @@ from typing import Any
 
 import click
 
+from nestor.api.options import Changes
 from nestor.cli.options.common import Verb, instance
-from nestor.cli.options.job_options import limit_options, max_running_option, size_options
+from nestor.cli.options.job_options import flags_of
 from nestor.cli.options.selection import report, selecting, selection_options
 
 
 @click.command(cls=Verb)
 @selection_options
-@limit_options
-@max_running_option
-@size_options
+@flags_of(Changes)
 def retry(jobs: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Run failed jobs or elements again.
 

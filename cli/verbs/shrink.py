@@ -2,13 +2,14 @@ from typing import Any
 
 import click
 
+from nestor.api.options import ShapeOptions
 from nestor.cli.options.common import Verb, given, instance
-from nestor.cli.options.job_options import size_options
+from nestor.cli.options.job_options import flags_of
 
 
 @click.command(cls=Verb)
 @click.argument("job", required=False)
-@size_options
+@flags_of(ShapeOptions)
 @click.option("-t", "--time-limit", metavar="TIME", help="This much less time.")
 @click.option("--force", is_flag=True, help="Requeue the jobs that are in the way.")
 def shrink(job: str | None, force: bool, **amounts: Any) -> None:

@@ -12,13 +12,14 @@ import pytest
 import nestor.api
 from nestor.api import RefusedError
 from nestor.api._requests.starting import make_settings
+from nestor.api._submit.option_types import declared
 from nestor.api._submit.spec_fields import read_changes
 from nestor.api._submit.specs import SpecReader
 from nestor.api._submit.values import to_argv
-from nestor.api.options import JobOptions, given
+from nestor.api.options import Changes, ChildOptions, JobOptions, WorkerOptions, given
 from nestor.protocol.process_state import ProcessState
 from nestor.protocol.shape import Shape
-from nestor.protocol.spec import unpack_spec
+from nestor.protocol.spec import AMENDABLE, JobSpec, unpack_spec
 from nestor.protocol.wire import unpack
 from nestor.storage.state_dir import StateDir
 
@@ -129,6 +130,21 @@ def test_a_command_is_a_list_of_words(tmp_path):
 def test_changes_hold_only_what_was_given():
     changes = read_changes({"time_limit": "1h", "priority": None, "mem": "1K"})
     assert changes == {"time_limit": 3600, "shape": {"memory_per_node": 1024}}
+
+
+def test_each_declared_field_is_one_of_the_spec():
+    fields = {option.field for option in declared(ChildOptions).values()} - {None}
+    assert "held" in fields
+    assert fields <= {*JobSpec._fields, *Shape._fields}
+
+
+def test_the_leader_amends_the_fields_that_update_takes():
+    fields = {option.field for option in declared(Changes).values()}
+    assert fields == (AMENDABLE - {"shape"}) | set(Shape._fields)
+
+
+def test_a_worker_takes_only_options_of_jobs():
+    assert WorkerOptions.__annotations__.keys() <= declared(JobOptions).keys()
 
 
 def test_variables_of_the_enclosing_job_are_not_inherited(monkeypatch):
