@@ -11,7 +11,7 @@ from nestor.protocol import limits
 from nestor.protocol.errors import ConflictError, RefusedError
 from nestor.protocol.store import Commit, Step, Stored
 from nestor.protocol.wire import pack, unpack
-from nestor.storage.jobs.rows import replace
+from nestor.storage.statements import replace
 
 _COMPACT_EVERY_BYTES = 2**20
 

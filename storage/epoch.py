@@ -24,8 +24,13 @@ class CommandRecord(NamedTuple):
     status: int | None = 0  # None while it runs, and if it was cut off
 
 
-class Inheritance(NamedTuple):
-    epoch: int
+Appended = tuple[int, str, int, int]  # attempt, node, offset of the last chunk copied, bytes so far
+
+
+class Epoch(NamedTuple):
+    """One life of a leader, and what the last one has left to it."""
+
+    number: int
     started_at: float  # of this supervisor's first leader
     command: CommandRecord
     plugins: dict[str, str]
@@ -33,16 +38,21 @@ class Inheritance(NamedTuple):
     brokers: tuple[str, ...]
     grants: dict[int, bytes]
     clients: dict[int, bytes]  # of the bound jobs, if those may still be there
-    appended: tuple[tuple[int, str, int, int], ...]  # for the collector
+    appended: tuple[Appended, ...]
     intake: Intake
 
 
 def begin_epoch(
-    database: sqlite3.Connection, settings: Settings, now: float, results: int = 0
-) -> Inheritance:
+    database: sqlite3.Connection,
+    settings: Settings,
+    now: float,
+    chosen: dict[str, str],
+    results: int,
+) -> Epoch:
     """The caller commits, once it knows that the plugins load.
 
-    `results` is how often a child's parent has recorded its end.
+    `chosen` has the plugins that the settings name. `results` is how often a child's parent has
+    recorded its end.
     """
     epoch = get_fact(database, "epoch", 0) + 1
     generation, started_at = get_fact(database, "generation", (None, now))
@@ -52,9 +62,7 @@ def begin_epoch(
         started_at = now
         bindings.forget_all(database)
         if settings.parent_job is None or epoch == 1:
-            for kind in PLUGIN_KINDS:
-                if spec := getattr(settings, kind):
-                    plugins[kind] = spec
+            plugins |= chosen
         # A child that has run to its end is being retried, unless its parent never heard of that.
         has_finished = settings.parent_job is not None and get_fact(database, "finished", False)
         is_retried = has_finished and results != get_fact(database, "results")
@@ -74,7 +82,7 @@ def begin_epoch(
     add_events(database, [(now, None, None, kind, f"epoch {epoch}")])
     cut_off_running(database, now)
     receipts.expire(database, now)
-    return Inheritance(
+    return Epoch(
         epoch,
         started_at,
         command,

@@ -11,22 +11,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from nestor.protocol.errors import NestorError, StorageError
 from nestor.storage.database import storage_error
 from nestor.storage.database_thread import Worker
+from nestor.storage.jobs.rows import Rows
 
 T = TypeVar("T")
 R = TypeVar("R")
 Item = TypeVar("Item")
 
 RETRY_SECONDS = 0.5
-
-
-class Batch(Protocol):
-    def write(self, database: sqlite3.Connection) -> None: ...
-    def synced(self) -> None: ...
 
 
 @dataclass(slots=True)
@@ -44,30 +40,30 @@ class Journal:
         database: sqlite3.Connection,
         path: Path,
         *,
-        collect: Callable[[], Batch | None],
         check_owner: Callable[[], None],
-        settled: Callable[[], None],
+        begins: Callable[[], None],
+        ended: Callable[[StorageError | None], None],
     ) -> None:
-        """`collect` takes the core's changes; `settled` is called after each commit or failure."""
-        self.failure: StorageError | None = None
+        """`begins` is the last chance to `add` rows to a commit. `ended` is told if it failed."""
         self.commits = 0
+        self._has_failed = False
+        self._has_committed = asyncio.Event()
         self._database = database
         self._path = path
-        self._collect = collect
+        self._begins = begins
         self._check_owner = check_owner
-        self._settled = settled
+        self._ended = ended
         self._loop = asyncio.get_running_loop()
         self._thread = Worker()
-        self._batches: list[Batch] = []
+        self._batches: list[Rows] = []
         self._writes: list[_Write] = []
         self._groups: dict[object, tuple[list[Any], list[asyncio.Future[Any]]]] = {}
         self._due = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
-        self._busy = False
 
-    @property
-    def idle(self) -> bool:
-        return not (self._busy or self._writes or self._batches)
+    def add(self, rows: Rows) -> None:
+        """Write the core's rows in the next commit, and in each later one until it succeeds."""
+        self._batches.append(rows)
 
     def write(
         self, action: Callable[[sqlite3.Connection], T], then: Callable[[T], R]
@@ -105,6 +101,13 @@ class Journal:
         """Return once every change made so far is synced."""
         await self._queue(None, lambda _: None)
 
+    async def commit_after(self, seen: int) -> int:
+        """Wait until `commits` has passed this number, and return it."""
+        while self.commits == seen:
+            self._has_committed.clear()
+            await self._has_committed.wait()
+        return self.commits
+
     async def read(self, query: Callable[[sqlite3.Connection], T]) -> T:
         """Run `query` between two transactions, so that it sees only what is synced."""
         try:
@@ -113,7 +116,7 @@ class Journal:
             raise storage_error(self._path, error) from error
 
     def commit_within(self, seconds: float) -> None:
-        if seconds == 0 and not self.failure:
+        if seconds == 0 and not self._has_failed:
             self._due.set()
         elif self._timer is None:
             self._timer = self._loop.call_later(seconds or RETRY_SECONDS, self._due.set)
@@ -125,11 +128,9 @@ class Journal:
             if self._timer:
                 self._timer.cancel()
                 self._timer = None
-            if batch := self._collect():
-                self._batches.append(batch)
+            self._begins()
             writes, self._writes = self._writes, []
             self._groups.clear()
-            self._busy = True
             try:
                 if self._batches or any(write.action for write in writes):
                     await self._thread.call(partial(self._transact, writes))
@@ -137,8 +138,6 @@ class Journal:
                 self._fail(writes, storage_error(self._path, error))
             else:
                 self._succeed(writes)
-            self._busy = False
-            self._settled()
 
     def close(self) -> None:
         self._thread.close()
@@ -176,11 +175,12 @@ class Journal:
                 database.execute("ROLLBACK")
 
     def _succeed(self, writes: list[_Write]) -> None:
-        self.failure = None
-        self.commits += bool(self._batches) or any(write.action for write in writes)
-        batches, self._batches = self._batches, []
-        for batch in batches:
-            batch.synced()
+        self._has_failed = False
+        if self._batches or any(write.action for write in writes):
+            self.commits += 1
+            self._has_committed.set()
+        self._batches = []
+        self._ended(None)
         for write in writes:
             if write.error is None:
                 result = write.then(write.result)
@@ -190,7 +190,8 @@ class Journal:
                 write.future.set_exception(write.error)
 
     def _fail(self, writes: list[_Write], failure: StorageError) -> None:
-        self.failure = failure
+        self._has_failed = True
+        self._ended(failure)
         for write in writes:
             if not write.future.done():
                 write.future.set_exception(failure)

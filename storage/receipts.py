@@ -6,7 +6,7 @@ from typing import Any
 
 from nestor.protocol.requests import Envelope
 from nestor.protocol.wire import pack, unpack
-from nestor.storage.jobs.rows import replace
+from nestor.storage.statements import replace
 
 KEEP_SECONDS = 3600.0  # far longer than a client keeps trying
 

@@ -1,6 +1,11 @@
-"""The leader's job core, which does no I/O.
+"""The core: all that a leader decides, with no I/O. core.py is the way in.
 
-`state.State` is all of its data, and the other files are handlers over it, one for each thing
-that can happen. The caller sets `state.now`, calls a handler, calls `turn.advance`, and then
-carries out the effects: the orders in `state.outbox`, and the rows from `syncing.collect`.
+Its packages import only downwards, in this order:
+
+    requests/   what each request does, as a procedure
+    instance/   opening and finishing
+    fan_out/    parent/    child/    client_jobs.py    features, which own their state
+    nodes/      the nodes, and what they hold after a break
+    jobs/       the path of a plain job, which knows the features only as hooks
+    model/      the data, the timers and the procedures
 """

@@ -6,10 +6,17 @@ import os
 import socket
 from collections.abc import AsyncIterator
 
-from nestor.broker.core.jobs import starting
-from nestor.broker.leader.loop import Leader
+from nestor.broker.leader.leader import Leader
 from nestor.protocol import leader_channel
-from nestor.protocol.leader_channel import CODEC, Begin, Message
+from nestor.protocol.leader_channel import (
+    CODEC,
+    Begin,
+    CommandEnded,
+    Message,
+    Notice,
+    PassSignal,
+    Stop,
+)
 from nestor.protocol.wire import FrameReader
 
 
@@ -36,7 +43,7 @@ class SupervisorLink:
         return os.getppid() == self._pid
 
     def serve(self, leader: Leader) -> None:
-        leader.spawn(self._announce_pauses(leader))
+        leader.carry_out(Notice, self.tell)
         leader.spawn(self._obey(leader))
 
     def tell(self, message: Message) -> None:
@@ -45,22 +52,9 @@ class SupervisorLink:
 
     async def _obey(self, leader: Leader) -> None:
         async for message in self._messages:
-            match message:
-                case leader_channel.CommandEnded(status):
-                    leader.lifecycle.command_ended(status)
-                case leader_channel.Stop(reason, by_signal):
-                    leader.lifecycle.stop(reason, by_signal=by_signal)
-                case leader_channel.PassSignal(number):
-                    for attempt in leader.state.attempts.values():
-                        starting.signal(leader.state, attempt, number)
-                    leader.wake()
-        leader.lifecycle.stop("its supervisor died", by_signal=True)
-
-    async def _announce_pauses(self, leader: Leader) -> None:
-        while True:
-            await leader.until(lambda: leader.journal.failure)
-            self.tell(leader_channel.Notice(f"paused: {leader.journal.failure}"))
-            await leader.until(lambda: not leader.journal.failure)
+            if isinstance(message, CommandEnded | Stop | PassSignal):
+                leader.post(message)
+        leader.post(Stop("its supervisor died", by_signal=True))
 
 
 async def _read_messages(reader: asyncio.StreamReader) -> AsyncIterator[Message]:

@@ -4,7 +4,7 @@ Jobs are offered, `schedule` says which of them start, and each run is released 
 it is synchronous, and the time is always passed in.
 """
 
-from collections.abc import Hashable, Set
+from collections.abc import Hashable, Iterable, Set
 from math import inf
 
 from nestor.protocol.errors import RefusedError
@@ -246,6 +246,10 @@ class Dispatcher:
         return self._ledger.need_to_grow(job.demand.shape, job.grows.allocation)
 
     # Runs
+
+    @property
+    def running(self) -> Iterable[Running]:
+        return self._view.running
 
     def release(self, running: Running, now: float, *, finished: bool = True) -> None:
         """Free a run's resources. It is `finished` unless it was cut short."""

@@ -24,7 +24,8 @@ from nestor.storage.jobs.loading import StoredJob, ended_elements, load_progress
 from nestor.storage.jobs.renumbering import Place, move_elements, move_events
 from nestor.storage.jobs.retry import reopen
 from nestor.storage.jobs.row_matching import Matching, Table, match_rows
-from nestor.storage.jobs.rows import SpanRow, add_events, insert
+from nestor.storage.jobs.rows import SpanRow, add_events
+from nestor.storage.statements import insert
 
 
 class StillActiveError(NestorError):

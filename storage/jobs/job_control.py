@@ -17,7 +17,8 @@ from nestor.protocol.spec_rules import check_spec
 from nestor.protocol.states import ACTIVE, CANCELLED, RUNNING, WORST_FIRST
 from nestor.storage.jobs.loading import indexes_of, load_progress, spec_of
 from nestor.storage.jobs.records import as_glob
-from nestor.storage.jobs.rows import SpanRow, add_events, insert
+from nestor.storage.jobs.rows import SpanRow, add_events
+from nestor.storage.statements import insert
 
 BY_THE_USER = "cancelled by the user"
 

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from nestor.protocol.idset import IdSet
-from nestor.storage.jobs.rows import SpanRow, insert
+from nestor.storage.jobs.rows import SpanRow
+from nestor.storage.statements import insert
 
 
 class Place(NamedTuple):

@@ -12,7 +12,8 @@ from nestor.protocol.states import CANCELLED, WORST_FIRST
 from nestor.storage.jobs.job_control import amend_job
 from nestor.storage.jobs.loading import Intake, StoredJob, ended_elements, load_progress, spec_of
 from nestor.storage.jobs.records import as_glob
-from nestor.storage.jobs.rows import SpanRow, add_events, insert
+from nestor.storage.jobs.rows import SpanRow, add_events
+from nestor.storage.statements import insert
 
 
 class Retried(NamedTuple):

@@ -22,7 +22,8 @@ from nestor.storage.jobs.corrections import Corrected, Correction
 from nestor.storage.jobs.loading import Intake, StoredJob, indexes_of
 from nestor.storage.jobs.new_jobs import CheckedSpec, NewJob, checked_spec
 from nestor.storage.jobs.repeats import Earlier, claim, find_earlier, job_with_key
-from nestor.storage.jobs.rows import add_events, insert
+from nestor.storage.jobs.rows import add_events
+from nestor.storage.statements import insert
 
 _INSERT_JOBS = (
     "INSERT INTO jobs"

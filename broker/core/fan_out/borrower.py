@@ -1,74 +1,35 @@
-"""The shell of a fan-out: hiring workers, and being one. core/fan_out.py has the idea."""
+"""A fan-out on the child's side: it borrows about one period's worth of elements at a time."""
 
-import asyncio
-import contextlib
-import sqlite3
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import count
 
-from nestor.broker.core.fan_out import lender
-from nestor.broker.core.fan_out.loans import Chunk, ChunkReport, Family
+from nestor.broker.core.fan_out.lender import Lender
 from nestor.broker.core.fan_out.pace import MIN_PERIOD_SECONDS, SLOWDOWN, Pace
-from nestor.broker.core.jobs import admission
+from nestor.broker.core.fan_out.sizing import count_slots
+from nestor.broker.core.jobs import admission, control
 from nestor.broker.core.jobs.ending import cancel
+from nestor.broker.core.model import waits
 from nestor.broker.core.model.job import Job
-from nestor.broker.leader.loop import Leader
-from nestor.protocol.arrays import Ranges
-from nestor.protocol.errors import NestorError, StorageError
+from nestor.broker.core.model.procedures import Steps
+from nestor.broker.core.model.state import State
+from nestor.protocol import operations
+from nestor.protocol.arrays import Indexes
+from nestor.protocol.errors import NestorError
 from nestor.protocol.idset import IdSet
-from nestor.protocol.spec import JobSpec, digest, unpack_spec
+from nestor.protocol.loans import Chunk, ChunkReport
+from nestor.protocol.spec import digest, unpack_spec
 from nestor.storage.jobs.new_jobs import NewJob, checked_spec
 from nestor.storage.jobs.rows import Rows
-from nestor.storage.jobs.submit import Accepted, store
-
-DISK_RETRY_SECONDS = 1.0
-
-
-async def hire_workers(leader: Leader) -> None:
-    state = leader.state
-
-    def vacancies() -> list[tuple[Family, JobSpec]]:
-        families = state.families.values()
-        return [(each, spec) for each in families for spec in lender.vacancies(state, each)]
-
-    while True:
-        await leader.until(lambda: state.families and vacancies())
-        jobs, blobs = [], {}
-        for family, spec in vacancies():
-            environment = family.lendable()[0].template.environment
-            blobs[environment.digest] = environment.packed
-            jobs.append(NewJob(checked_spec(spec), (), f"fan-out of {family.origin}", None))
-        try:
-            await _submit(leader, jobs, blobs)
-        except StorageError:
-            await asyncio.sleep(DISK_RETRY_SECONDS)
-
-
-async def _submit(
-    leader: Leader,
-    jobs: list[NewJob],
-    blobs: dict[bytes, bytes],
-    on_admitted: Callable[[Job], None] = lambda job: None,
-) -> None:
-    now = leader.now()
-
-    def save(database: sqlite3.Connection) -> Accepted:
-        return store(database, now, jobs, blobs, None)
-
-    def queue(accepted: Accepted) -> None:
-        leader.now()
-        admission.admit(leader.state, accepted.intake)
-        for stored in accepted.intake.jobs:
-            on_admitted(leader.state.jobs[stored.id])
-
-    await leader.journal.write(save, queue)
+from nestor.storage.jobs.work import StoreJobs
 
 
 @dataclass(eq=False)
-class _Loan:
+class _Borrowed:
+    """One chunk, which runs here as an array."""
+
     parent_job: int
     job: Job
+    indexes: Indexes
     unreported: IdSet
     outcomes: dict[str, IdSet] = field(default_factory=dict)  # synced here, not yet reported
     reported_cpu_seconds: float = 0.0
@@ -76,173 +37,161 @@ class _Loan:
 
 
 class Borrower:
-    """A worker's side: it keeps about one period's worth of elements, and returns any excess."""
-
-    def __init__(self, leader: Leader, ask_parent: Callable[..., Awaitable[Any]]) -> None:
-        self._leader = leader
-        self._state = leader.state
-        self._ask_parent = ask_parent
-        self._loans: dict[int, _Loan] = {}
+    def __init__(self, state: State, lender: Lender, attempt: int, epoch: int) -> None:
+        self._state = state
+        self._lender = lender  # to its own children, if the chunks fan out again
+        self._attempt = attempt  # that this instance is, in its parent
+        self._chunks: dict[int, _Borrowed] = {}
         self._slots = 1
         self._parent_has_more = True
-        self._is_in_doubt = False  # the parent has a new leader, which does not know of the loans
+        self._owes_inventory = False
+        state.hooks.committed.append(self._on_committed)
+        for duty in (self._hear_news(), self._keep_exchanging()):
+            state.procedures.start(self._unless_it_fails(duty, epoch))
 
-    async def run(self) -> None:
-        leader = self._leader
-        leader.sync_listeners.append(self._on_synced)
-        await leader.until(lambda: self._state.open)
+    def _unless_it_fails(self, duty: Steps[None], epoch: int) -> Steps[None]:
+        yield from waits.until(self._state, lambda: self._state.is_open)
         try:
-            if self._state.epoch > 1:
+            if epoch > 1:
                 raise NestorError("its loans were lost with its last leader")
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._listen())
-                tasks.create_task(self._trade())
-        except* NestorError as errors:
-            leader.lifecycle.stop(f"the fan-out goes on without it: {errors.exceptions[0]}")
+            yield from duty
+        except NestorError as error:
+            control.stop(self._state, f"the fan-out goes on without it: {error}")
 
-    def _on_synced(self, rows: Rows) -> None:
-        if self._state.stopping:
+    def _on_committed(self, rows: Rows) -> None:
+        if self._state.is_stopping:
             return  # what is cancelled now was only cut off, and the parent lends it again
         for attempt in rows.attempts:
-            if attempt.final and (loan := self._loans.get(attempt.job)):
-                loan.outcomes.setdefault(attempt.state, IdSet()).add(attempt.position)
+            if attempt.final and (chunk := self._chunks.get(attempt.job)):
+                chunk.outcomes.setdefault(attempt.state, IdSet()).add(attempt.position)
         for span in rows.spans:
-            if loan := self._loans.get(span.job):
-                loan.outcomes.setdefault(span.state, IdSet()).add_range(span.start, span.stop)
+            if chunk := self._chunks.get(span.job):
+                chunk.outcomes.setdefault(span.state, IdSet()).add_range(span.start, span.stop)
 
-    async def _listen(self) -> None:
+    def _hear_news(self) -> Steps[None]:
+        state = self._state
         while True:
-            has_more, self._is_in_doubt, revoked = await self._ask_parent("fan_out_news")
-            self._parent_has_more |= has_more
-            self._leader.now()
-            for parent_job, ranges in revoked:
-                for loan in self._loans.values():
-                    if loan.parent_job == parent_job and loan.job.template.indexes:
-                        positions = loan.job.template.indexes.positions(ranges)
-                        cancel(self._state, loan.job, positions, "cancelled by the user")
-            self._leader.wake()
-            await self._leader.until(lambda: not self._is_in_doubt)
+            news = yield from waits.ask_parent(state, operations.loan_news(attempt=self._attempt))
+            self._parent_has_more |= news.has_more
+            self._owes_inventory = news.needs_inventory
+            for parent_job, ranges in news.revoked:
+                for chunk in self._chunks.values():
+                    if chunk.parent_job == parent_job:
+                        positions = chunk.indexes.positions(ranges)
+                        cancel(state, chunk.job, positions, "cancelled by the user")
+            yield from waits.until(state, lambda: not self._owes_inventory)
 
-    async def _trade(self) -> None:
-        leader = self._leader
-        pace, has_slowed = Pace(leader.now()), False
-        for sequence in range(1, 2**62):
-            await leader.commit()
-            finished = sum(
-                len(ids) for loan in self._loans.values() for ids in loan.outcomes.values()
-            )
-            pace.measure(leader.now(), finished, has_slowed=has_slowed)
-            wanted = self._slots + pace.stock - self._outstanding()
-            held = self._held()
-            reports = self._reports(excess=-wanted - pace.stock)
-            await leader.commit()
-            wanted = max(wanted, 1 + pace.stock if self._is_dry() else 0)
+    def _keep_exchanging(self) -> Steps[None]:
+        state = self._state
+        pace, has_slowed = Pace(state.now), False
+        for sequence in count(1):
+            yield from waits.commit(state)
+            ended = [ids for chunk in self._chunks.values() for ids in chunk.outcomes.values()]
+            pace.measure(state.now, sum(map(len, ended)), has_slowed=has_slowed)
+            wanted = self._slots + pace.spare - self._unfinished()
+            held = [(c.parent_job, c.indexes.ranges(c.unreported)) for c in self._chunks.values()]
+            reports = self._report(excess=-wanted - pace.spare)
+            yield from waits.commit(state)
+            wanted = max(wanted, 1 + pace.spare if self._is_idle() else 0)
             self._parent_has_more = False
-            chunk = await self._ask_parent(
-                "exchange",
+            request = operations.exchange(
+                attempt=self._attempt,
                 sequence=sequence,
                 held=held,
                 reports=reports,
                 wanted=wanted,
                 least=pace.least_chunk,
             )
-            self._is_in_doubt = False
-            leader.wake()
+            chunk = yield from waits.ask_parent(state, request)
+            self._owes_inventory = False
             self._parent_has_more |= bool(chunk) or not wanted
             if chunk:
-                await self._borrow(Chunk._make(chunk))
-            has_slowed = await self._rest(pace.period, pace.rate)
+                yield from self._borrow(chunk)
+            has_slowed = yield from self._rest(pace)
 
-    async def _rest(self, period: float, rate: float) -> bool:
-        """Wait for the next trade. True if the elements have turned out far slower than `rate`."""
-        leader, families = self._leader, self._state.families.values()
-        deadline = leader.now() + period
-        while leader.now() < deadline or not self._has_news():
-            before = self._outstanding()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(MIN_PERIOD_SECONDS if self._loans else None):
-                    await leader.until(self._must_trade)
-                    return False
-            stock = sum(len(loan.job.progress.ready) for loan in self._loans.values())
-            if families:  # its own workers report in bursts, but they have noticed for it
-                has_slowed = any(family.has_returns for family in families)
-                for family in families:
-                    family.has_returns = False
+    def _rest(self, pace: Pace) -> Steps[bool]:
+        """Wait for the next exchange. True if the elements have turned out far slower."""
+        state, fan_outs = self._state, self._lender.fan_outs.values()
+        deadline = state.now + pace.period
+        while state.now < deadline or not self._has_news():
+            before, seconds = self._unfinished(), MIN_PERIOD_SECONDS if self._chunks else None
+            if (yield from waits.until(state, self._must_exchange, seconds)):
+                return False
+            if fan_outs:  # its own children report in bursts, but they have noticed for it
+                has_slowed = any(fan_out.has_returns for fan_out in fan_outs)
+                for fan_out in fan_outs:
+                    fan_out.has_returns = False
             else:
-                has_slowed = before - self._outstanding() < rate * MIN_PERIOD_SECONDS / SLOWDOWN
-            if has_slowed and stock:
+                has_slowed = before - self._unfinished() < pace.rate * MIN_PERIOD_SECONDS / SLOWDOWN
+            if has_slowed and self._has_ready():
                 return True
         return False
 
     def _has_news(self) -> bool:
         return any(
-            loan.outcomes or loan.job.progress.running != loan.reported_running
-            for loan in self._loans.values()
+            chunk.outcomes or chunk.job.progress.running != chunk.reported_running
+            for chunk in self._chunks.values()
         )
 
-    def _outstanding(self) -> int:
-        return sum(len(loan.job.progress.unfinished) for loan in self._loans.values())
+    def _has_ready(self) -> bool:
+        return any(chunk.job.progress.ready for chunk in self._chunks.values())
 
-    def _is_dry(self) -> bool:
-        """Whether a core here, or a worker below, has nothing to do."""
-        if any(loan.job.progress.ready for loan in self._loans.values()):
-            return False
-        workers = [w for family in self._state.families.values() for w in family.workers.values()]
-        return any(w.is_hungry for w in workers) or self._outstanding() < self._slots
+    def _unfinished(self) -> int:
+        return sum(len(chunk.job.progress.unfinished) for chunk in self._chunks.values())
 
-    def _must_trade(self) -> bool:
-        if self._state.stopping:
+    def _is_idle(self) -> bool:
+        """Whether a core here, or a child below, has nothing to do."""
+        if self._has_ready():
             return False
-        if self._is_in_doubt:
+        below = [loans for each in self._lender.fan_outs.values() for loans in each.loans.values()]
+        return any(loans.wants_more for loans in below) or self._unfinished() < self._slots
+
+    def _must_exchange(self) -> bool:
+        if self._state.is_stopping:
+            return False
+        if self._owes_inventory:
             return True
         if self._parent_has_more:
-            return self._is_dry()
-        return bool(self._loans) and not self._outstanding()
+            return self._is_idle()
+        return bool(self._chunks) and not self._unfinished()
 
-    def _held(self) -> list[tuple[int, Ranges]]:
-        return [
-            (loan.parent_job, indexes.ranges(loan.unreported))
-            for loan in self._loans.values()
-            if (indexes := loan.job.template.indexes)
-        ]
-
-    def _reports(self, excess: int) -> list[ChunkReport]:
+    def _report(self, excess: int) -> list[ChunkReport]:
+        """Report on every chunk, and return `excess` elements of the latest ones."""
         reports = []
-        for number, loan in reversed(list(self._loans.items())):
-            job, progress = loan.job, loan.job.progress
-            assert job.template.indexes
-            ranges = job.template.indexes.ranges
-            spare = progress.ready - IdSet.of(progress.tries)
-            returned = spare - spare.first(len(spare) - max(excess, 0))
+        for chunk in reversed(list(self._chunks.values())):
+            progress, ranges = chunk.job.progress, chunk.indexes.ranges
+            untried = progress.ready - IdSet.of(progress.tries)
+            returned = untried - untried.first(len(untried) - max(excess, 0))
             excess -= len(returned)
             if returned:
-                cancel(self._state, job, returned, "returned to the parent")
-                loan.unreported.subtract(returned)
-            outcomes = {state: ids & loan.unreported for state, ids in loan.outcomes.items()}
+                cancel(self._state, chunk.job, returned, "returned to the parent")
+                chunk.unreported.subtract(returned)
+            outcomes = {name: ids & chunk.unreported for name, ids in chunk.outcomes.items()}
             for ended in outcomes.values():
-                loan.unreported.subtract(ended)
+                chunk.unreported.subtract(ended)
             reports.append(
                 ChunkReport(
-                    loan.parent_job,
-                    number,
-                    {state: ranges(ended) for state, ended in outcomes.items()},
-                    ranges(returned),
-                    progress.running,
-                    progress.cpu_seconds - loan.reported_cpu_seconds,
+                    job=chunk.parent_job,
+                    chunk=chunk.job.id,
+                    outcomes={name: ranges(ended) for name, ended in outcomes.items()},
+                    returned=ranges(returned),
+                    running=progress.running,
+                    cpu_seconds=progress.cpu_seconds - chunk.reported_cpu_seconds,
                 )
             )
-            loan.outcomes, loan.reported_cpu_seconds = {}, progress.cpu_seconds
-            loan.reported_running = progress.running
-            if not loan.unreported:
-                del self._loans[number]
+            chunk.outcomes, chunk.reported_cpu_seconds = {}, progress.cpu_seconds
+            chunk.reported_running = progress.running
+            if not chunk.unreported:
+                del self._chunks[chunk.job.id]
         return reports
 
-    async def _borrow(self, chunk: Chunk) -> None:
-        checked = checked_spec(unpack_spec(chunk.spec))
-        self._slots = max(lender.count_slots(self._state, checked.spec.shape), 1)
-
-        def note(job: Job) -> None:
-            self._loans[job.id] = _Loan(chunk.job, job, IdSet.below(checked.size))
-
+    def _borrow(self, chunk: Chunk) -> Steps[None]:
+        state, checked = self._state, checked_spec(unpack_spec(chunk.spec))
+        self._slots = max(count_slots(state, checked.spec.shape), 1)
         blobs = {digest(blob): blob for blob in chunk.blobs}
-        await _submit(self._leader, [NewJob(checked, chunk.argv, None, None)], blobs, note)
+        work = StoreJobs(state.now, [NewJob(checked, chunk.argv, None, None)], blobs)
+        accepted = yield from waits.transact(state, work)
+        admission.admit(state, accepted.intake)
+        job = state.jobs[accepted.jobs[0].job]
+        indexes = Indexes(checked.spec.indexes)
+        self._chunks[job.id] = _Borrowed(chunk.job, job, indexes, IdSet.below(checked.size))

@@ -1,211 +1,155 @@
-"""An instance's life as its leader sees it: it opens, works until done or stopped, and closes."""
+"""When an instance is done, and with what exit status."""
 
-import asyncio
-import contextlib
-import os
-import socket
-from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
 
-from nestor.broker.core.child import elastic, own_grant
-from nestor.broker.core.jobs import admission, control, reasons
+from nestor.broker.core.instance.instance import Instance
+from nestor.broker.core.jobs import control, reasons
 from nestor.broker.core.jobs.ending import cancel
-from nestor.broker.core.nodes import members, recovery
-from nestor.broker.leader.loop import Leader
-from nestor.broker.leader.parent_link import ParentLink
+from nestor.broker.core.jobs.subsets import queue_entries
+from nestor.broker.core.model import waits
+from nestor.broker.core.model.job import Job
+from nestor.broker.core.model.procedures import Steps
+from nestor.broker.core.model.state import State
+from nestor.protocol import operations
 from nestor.protocol.errors import NestorError, StorageError
-from nestor.protocol.formats.hostlist import compress
 from nestor.protocol.leader_channel import Finished
+from nestor.protocol.requests import Request
 from nestor.protocol.states import WORK_LEFT
-from nestor.storage.epoch import Inheritance
-from nestor.storage.jobs.totals import read_totals
-from nestor.storage.resuming import resume_advice
+from nestor.storage.jobs.totals import Totals
+from nestor.storage.jobs.work import ReadTotals
 
-JOIN_SECONDS = 60.0
+T = TypeVar("T")
+
 SAVE_SECONDS = 3.0  # how long a stopping instance keeps trying a disk that fails
+PARENT_SECONDS = 3.0  # and how long it waits for an answer from its parent
 
 
-class Lifecycle:
-    def __init__(self, leader: Leader, inheritance: Inheritance, parent: ParentLink | None) -> None:
-        self._leader = leader
-        self._state = leader.state
-        self._stopped_by_command = False
-        self._out_of_time = False
-        self.parent = parent
-        self.command = inheritance.command
-        self.started_at = inheritance.started_at
-        self.end_time = leader.plan.end_time
-        if self.end_time is not None:
-            self.set_horizon(leader.settings.stop_time(self.started_at, self.end_time))
-
-    def set_horizon(self, horizon: float | None) -> None:
-        self._state.dispatcher.horizon = horizon
-        if horizon is not None:
-            self._state.at(horizon, self._check_time)
-
-    def _check_time(self) -> None:
-        horizon = self._state.dispatcher.horizon
-        if horizon is not None and self._state.now >= horizon and not self._state.stopping:
-            self._out_of_time = True
-            self.stop("the instance reached its end")
-
-    async def open(self, inheritance: Inheritance, *, is_restart: bool) -> None:
-        leader, state, roll_call = self._leader, self._state, self._leader.roll_call
-        await self._wait(lambda: not roll_call.earlier, leader.settings.expiry_seconds)
-        if not is_restart and not await self._wait(lambda: not roll_call.expected, JOIN_SECONDS):
-            raise NestorError(
-                f"{compress(sorted(roll_call.expected))} did not join within {JOIN_SECONDS:.0f} s; "
-                f"see {leader.state_dir.logs}, and try --interface"
-            )
-        leader.now()
-        order = {node: rank for rank, node in enumerate((leader.plan.node, *leader.plan.expected))}
-        for node in sorted(roll_call.heard, key=lambda node: order.get(node, len(order))):
-            leader.enrol(roll_call.heard[node][0])
-        members.update_graph(state)
-        admission.admit(state, inheritance.intake)
-        inheritance.intake.jobs.clear()
-        recovery.adopt(state, roll_call.censuses, inheritance.grants)
-        recovery.settle_bound(state, inheritance.clients)
-        leader.service.bound_jobs.inherit(inheritance.clients)
-        state.open = True
-        for vertex, reports in roll_call.heard.values():
-            leader.apply_reports(vertex, reports)
-        roll_call.heard.clear()
-        if state.stopping:
-            control.stop(state, "the instance was stopped")
-        self.save_description()
-        with contextlib.suppress(StorageError):  # it is open, and paused until there is room
-            await leader.commit()
-
-    async def _wait(self, condition: Callable[[], object], seconds: float) -> bool:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._leader.until(lambda: condition() or self._state.stopping)
-                return True
-        return False
-
-    def command_ended(self, status: int) -> None:
-        # One that ends while the instance stops was cut off, whatever it says.
-        if self.command.status is None and not self._state.stopping:
-            self.command = self.command._replace(status=status)
-            self._state.changes.rows.facts["command"] = self.command
-            self._state.changes.urgent = True
-            self._leader.wake()
-
-    def stop(self, reason: str, *, by_signal: bool = False, by_command: bool = False) -> None:
-        if not self._state.stopping:
-            self._leader.now()
-            if by_command:
-                self._stopped_by_command = True
-                self.command_ended(0)
-            control.stop(self._state, reason, by_signal=by_signal)
-            self._leader.wake()
-
-    async def work(self) -> Finished:
-        leader, state = self._leader, self._state
-        await leader.until(lambda: state.stopping or self._is_done())
-        stopped = state.stopping
-        self.stop("nothing more can run")
-        if stopped and self.parent and await self.parent.was_cancelled():
-            leader.now()
+def finish(instance: Instance) -> Steps[Finished]:
+    """Wait until nothing more can run or the instance is stopped, and then close it."""
+    state, child = instance.state, instance.child
+    yield from waits.until(state, lambda: state.is_stopping or _is_done(instance))
+    was_stopped = state.is_stopping
+    control.stop(state, "nothing more can run")
+    if was_stopped and child:
+        holdings = yield from _ask_parent(state, operations.holdings(attempt=child.grant.attempt))
+        if holdings and holdings.is_cancelled:
             for job in list(state.jobs.values()):
                 cancel(state, job, None, "its instance was cancelled")
-            self.command = self.command._replace(status=self.command.status or 0)
-        leader.wake()
-        await leader.until(lambda: not state.attempts)
-        try:
-            return await self._close(stopped)
-        except StorageError as error:
-            return Finished(WORK_LEFT, f"{error}, then resume", self._stopped_by_command)
+            instance.command = instance.command._replace(status=instance.command.status or 0)
+    yield from waits.until(state, lambda: not state.attempts)
+    try:
+        status, message = yield from _close(instance, was_stopped)
+    except StorageError as error:
+        status, message = WORK_LEFT, f"{error}, then resume"
+    return Finished(status, message, instance.was_stopped_by_command)
 
-    def _is_done(self) -> bool:
-        state, settings = self._state, self._leader.settings
-        if state.attempts or self.command.status is None or settings.keep_alive:
-            return False
-        if not self._leader.journal.idle or reasons.can_advance(state):
-            return False
-        if settings.listen and settings.parent_job is None:  # nodes may yet join
-            return state.dispatcher.blocked() is None
-        if state.tenant is None or not state.jobs:
+
+def _close(instance: Instance, was_stopped: bool) -> Steps[tuple[int, str | None]]:
+    state = instance.state
+    yield from _save(state)
+    totals = yield from waits.read(state, ReadTotals())
+    is_out_of_time = instance.has_reached_its_end if was_stopped else _needs_more_time(instance)
+    status, message = _exit_status(instance, totals, was_stopped, is_out_of_time)
+    state.record("instance-ended", f"exit status {status}")
+    state.changes.rows.facts |= {"brokers": (), "finished": status != WORK_LEFT}
+    instance.save_description()
+    yield from _save(state)
+    if instance.child and is_out_of_time:
+        yield from _ask_parent(state, operations.out_of_time(attempt=instance.child.grant.attempt))
+    return status, message
+
+
+def _exit_status(
+    instance: Instance, totals: Totals, was_stopped: bool, is_out_of_time: bool
+) -> tuple[int, str | None]:
+    state, command = instance.state, instance.command
+    left = len(state.jobs)
+    if left and (was_stopped or is_out_of_time or instance.nodes.lost):
+        return WORK_LEFT, f"stopped with {_jobs(left)} unfinished; {instance.setup.resume_advice}"
+    if was_stopped and command.status is None:
+        return WORK_LEFT, f"stopped with COMMAND cut off; {instance.setup.resume_advice}"
+    if command.status:
+        return command.status, None
+    if totals.with_failures and not state.settings.ignore_failures:
+        cure = "`nestor status --state failed`" + " for any not purged" * bool(totals.purged)
+        return 1, f"{_jobs(totals.with_failures)} failed; see {cure}"
+    if left:
+        job = next(iter(state.jobs.values()))
+        reason = reasons.why_it_cannot_run(state, job)
+        return 1, f"{_jobs(left)} cannot run here (job {job.id}: {reason})"
+    return 0, None
+
+
+def _is_done(instance: Instance) -> bool:
+    state, settings = instance.state, instance.state.settings
+    if state.attempts or instance.command.status is None or settings.keep_alive:
+        return False
+    if not state.is_synced or _can_advance(instance):
+        return False
+    if instance.child:
+        return not state.jobs or instance.child.is_at_rest()
+    return not (settings.listen and state.dispatcher.blocked())  # nodes may yet join
+
+
+def _can_advance(instance: Instance) -> bool:
+    """Whether any job will still start if nobody intervenes."""
+    state = instance.state
+    if state.dispatcher.startable(state.now) or instance.lender.needs_children():
+        return True
+    if any(node.is_in_doubt for node in state.nodes.values()):
+        return bool(state.jobs)
+    return any(_awaits_timer(state, job) for job in state.jobs.values())
+
+
+def _awaits_timer(state: State, job: Job) -> bool:
+    begin, horizon = job.template.spec.begin, state.dispatcher.horizon
+    if job.is_held or _is_out_of_time(job):
+        return False
+    if begin is not None and begin > state.now:
+        return horizon is None or begin < horizon
+    return job.has_progress and bool(job.progress.delayed)
+
+
+def _needs_more_time(instance: Instance) -> bool:
+    """Whether work is left that another allocation as long as this one would advance."""
+    state, horizon = instance.state, instance.state.dispatcher.horizon
+    if horizon is None:
+        return False
+    whole_seconds = horizon - instance.setup.epoch.started_at
+    for job in state.jobs.values():
+        spec = job.template.spec
+        if _is_out_of_time(job) or (not job.is_held and (spec.begin or 0) >= horizon):
             return True
-        return own_grant.is_at_rest(state) and not elastic.wants_more(state)
+        is_lendable = spec.fan_out and not (job.is_held or job.blockers)
+        for entry in [job] if is_lendable else queue_entries(job):
+            shape, time_limit = entry.demand.shape, entry.demand.time_limit
+            fits_another = time_limit is not None and time_limit <= whole_seconds
+            if fits_another and not state.dispatcher.refusal(shape):
+                return True
+    return False
 
-    async def _close(self, stopped: bool) -> Finished:
-        leader, state = self._leader, self._state
-        await self._save()
-        totals = await leader.journal.read(read_totals)
-        left = len(state.jobs)
-        whole_seconds = (state.dispatcher.horizon or 0) - self.started_at
-        self._out_of_time |= not stopped and reasons.needs_more_time(state, whole_seconds)
-        cut_off = self.command.status is None
-        resume = resume_advice(leader.state_dir)
-        if (stopped and (left or cut_off)) or (left and (self._out_of_time or self._lost_nodes)):
-            what = f"{_jobs(left)} unfinished" if left else "COMMAND cut off"
-            status, message = WORK_LEFT, f"stopped with {what}; {resume}"
-        elif self.command.status:
-            status, message = self.command.status, None
-        elif totals.with_failures and not leader.settings.ignore_failures:
-            cure = "`nestor status --state failed`" + " for any not purged" * bool(totals.purged)
-            status, message = 1, f"{_jobs(totals.with_failures)} failed; see {cure}"
-        elif left:
-            job = next(iter(state.jobs.values()))
-            state.stopping = False
-            reason = reasons.explain(state, job).reason
-            state.stopping = True
-            status, message = 1, f"{_jobs(left)} cannot run here (job {job.id}: {reason})"
-        else:
-            status, message = 0, None
-        leader.now()
-        state.record("instance-ended", f"exit status {status}")
-        state.changes.rows.facts |= {"brokers": (), "finished": status != WORK_LEFT}
-        self.save_description()
-        await self._save()
-        if self.parent and self._out_of_time:
-            await self.parent.report_out_of_time()
-        return Finished(status, message, self._stopped_by_command)
 
-    @property
-    def _lost_nodes(self) -> list[str]:
-        return [name for name, member in self._state.members.items() if member.is_lost]
+def _is_out_of_time(job: Job) -> bool:
+    return job.has_progress and job.progress.is_out_of_time
 
-    async def _save(self) -> None:
-        deadline = self._leader.now() + SAVE_SECONDS
-        while self._state.changes or not self._leader.journal.idle:
-            try:
-                await self._leader.commit()
-            except StorageError:
-                if self._leader.now() > deadline:
-                    raise
-                await asyncio.sleep(0.2)
 
-    def save_description(self) -> None:
-        """For those who read the instance after it has ended."""
-        dispatcher = self._state.dispatcher
-        self._state.changes.rows.facts |= {
-            "info": self.info(),
-            "resources": dispatcher.usage(),
-            "graph": dispatcher.graph.pack(),
-        }
+def _save(state: State) -> Steps[None]:
+    """Commit until nothing is left, since one commit may lead to more changes."""
+    deadline = state.now + SAVE_SECONDS
+    while not state.is_synced:
+        try:
+            yield from waits.commit(state)
+        except StorageError:
+            if state.now > deadline:
+                raise
 
-    def info(self) -> dict[str, object]:
-        leader, state = self._leader, self._state
-        failure = leader.journal.failure
-        return {
-            "uri": leader.state_dir.uri(),
-            "state_dir": str(leader.state_dir.path),
-            "state": "stopping" if state.stopping else "running" if state.open else "starting",
-            "epoch": state.epoch,
-            "pid": os.getpid(),
-            "supervisor_pid": os.getppid(),
-            "host": socket.gethostname(),
-            "depth": leader.settings.depth,
-            "nodes": [node.name for node in state.dispatcher.graph.nodes],
-            "lost_nodes": self._lost_nodes,
-            "drained": state.drained,
-            **state.dispatcher.plugins,
-            "started_at": self.started_at,
-            "end_time": self.end_time,
-            "health": str(failure) if failure else state.plugin_fault,
-        }
+
+def _ask_parent(state: State, request: Request[T]) -> Steps[T | None]:
+    """None if the parent is gone or does not answer, which must not keep a child from ending."""
+    with suppress(NestorError):
+        return (yield from waits.ask_parent(state, request, PARENT_SECONDS))
+    return None
 
 
 def _jobs(count: int) -> str:

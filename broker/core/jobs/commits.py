@@ -2,55 +2,85 @@
 
 from collections import defaultdict
 
-from nestor.broker.core.jobs import dependencies
-from nestor.broker.core.jobs.ending import final_state
+from nestor.broker.core.effects import Write
+from nestor.broker.core.jobs import dependencies, output_files
 from nestor.broker.core.jobs.reports import where
-from nestor.broker.core.model.job import Attempt, Job, Progress
+from nestor.broker.core.jobs.results import final_state
+from nestor.broker.core.model.attempt import ENDED, Attempt
+from nestor.broker.core.model.job import Job, Progress
 from nestor.broker.core.model.state import Changes, State
+from nestor.protocol.errors import StorageError
 from nestor.protocol.idset import IdSet
+from nestor.protocol.leader_channel import Notice
 from nestor.protocol.orders import Synced
 from nestor.protocol.states import CANCELLED, COMPLETED, FAILED, PENDING, RUNNING, TIMEOUT
 from nestor.protocol.wire import pack
 from nestor.storage.jobs.rows import AttemptRow, JobRow
 
-_UNTOUCHED = Progress(IdSet.below(1))  # so that holding many jobs does not make each one large
+_NO_PROGRESS = Progress(IdSet.below(1))  # so that holding many jobs does not make each one large
 
 
-def collect(state: State) -> Changes:
-    """Take the changes so far, with their rows complete."""
+def begin(state: State) -> None:
+    """Hand over the changes so far, with their rows complete."""
+    if not state.changes:
+        return
     changes, state.changes = state.changes, Changes()
+    attempts = changes.attempts.values()
     changes.rows.jobs = [_job_row(job) for job in changes.jobs.values()]
-    changes.rows.attempts = [
-        _attempt_row(attempt, attempt.id not in state.attempts)
-        for attempt in changes.attempts.values()
-        if attempt.started_at is not None
-    ]
-    changes.concluded = [a for a in changes.attempts.values() if a.id not in state.attempts]
-    return changes
+    changes.rows.attempts = [_attempt_row(each) for each in attempts if each.started_at is not None]
+    changes.ended = [attempt for attempt in attempts if attempt.state is ENDED]
+    state.committing.append(changes)
+    if changes.has_rows:
+        state.effects.append(Write(changes.rows))
 
 
-def on_synced(state: State, changes: Changes) -> None:
-    synced = defaultdict(list)
-    for attempt in changes.concluded:
+def on_ended(state: State, failure: StorageError | None) -> None:
+    if failure and not state.storage_failure:
+        state.record("instance-paused", str(failure))
+        state.effects.append(Notice(f"paused: {failure}"))
+    state.storage_failure = failure
+    if failure is None:
+        synced, state.committing = state.committing, []
+        for changes in synced:
+            _on_synced(state, changes)
+
+
+def _on_synced(state: State, changes: Changes) -> None:
+    """Only now do nodes forget their reports, and dependents and clients hear of an end."""
+    changes.are_synced = True
+    by_node = defaultdict(list)
+    for attempt in changes.ended:
         state.unsynced.discard(attempt.id)
         for node in attempt.nodes:
-            synced[node].append(attempt.id)
-    for node, attempts in synced.items():
-        state.outbox[node].append(Synced(tuple(attempts)))
-    if state.watchers:
+            by_node[node].append(attempt.id)
+    for node, attempts in by_node.items():
+        state.send(node, Synced(tuple(attempts)))
+    if state.dependents:
         dependencies.on_synced(state, changes.rows)
     for row in changes.rows.jobs:
         job = changes.jobs[row.id]
         # It may have been retried since, or even have ended again.
-        if job.ended and row.ended_at == job.progress.ended_at and state.jobs.get(row.id) is job:
-            dependencies.on_forgotten(state, job)
-            del state.jobs[row.id]
-    for action in changes.once_synced:
+        is_current = job.has_ended and row.ended_at == job.progress.ended_at
+        if is_current and state.jobs.get(row.id) is job:
+            _forget(state, job)
+    for action in changes.actions:
         action()
+    for hook in state.hooks.committed:
+        hook(changes.rows)
+    for job_id in changes.jobs:
+        state.procedures.wake(("job", job_id))
+
+
+def _forget(state: State, job: Job) -> None:
+    dependencies.on_forgotten(state, job)
+    output_files.on_forgotten(state, job)
+    if job.id in state.begin_timers:
+        state.timers.cancel(state.begin_timers.pop(job.id))
+    del state.jobs[job.id]
 
 
 def _job_row(job: Job) -> JobRow:
-    progress = job.progress if job.touched else _UNTOUCHED
+    progress = job.progress if job.has_progress else _NO_PROGRESS
     counts = progress.counts
     if progress.ended_at is not None:
         state, frontier, reason = final_state(job), job.template.size, progress.reason
@@ -62,7 +92,7 @@ def _job_row(job: Job) -> JobRow:
         job.template.digest,
         state,
         reason,
-        job.held,
+        job.is_held,
         progress.started_at,
         progress.ended_at,
         frontier,
@@ -76,14 +106,14 @@ def _job_row(job: Job) -> JobRow:
     )
 
 
-def _attempt_row(attempt: Attempt, concluded: bool) -> AttemptRow:
-    outcome = attempt.outcome if concluded else None
+def _attempt_row(attempt: Attempt) -> AttemptRow:
+    outcome = attempt.outcome if attempt.state is ENDED else None
     output = attempt.output
     return AttemptRow(
         attempt.job.id,
         attempt.position,
         attempt.tries.number,
-        attempt.final,
+        attempt.is_final,
         attempt.tries.failures,
         attempt.tries.losses,
         outcome.state if outcome else RUNNING,

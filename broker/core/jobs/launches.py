@@ -3,11 +3,11 @@
 import os
 from itertools import accumulate
 
-from nestor.broker.core.model.job import Attempt, Job
+from nestor.broker.core.model.attempt import Attempt
+from nestor.broker.core.model.job import Job
 from nestor.broker.core.model.state import State
 from nestor.protocol.invocation import invoke
 from nestor.protocol.orders import Define, Launch, Seat, Variables
-from nestor.protocol.settings import Settings, pack_settings
 from nestor.protocol.shape import Shape
 from nestor.protocol.spec import JobSpec
 from nestor.protocol.wire import unpack
@@ -22,29 +22,22 @@ ENVIRONMENTS_A_NODE = 256
 _EMULATED_MPI = {b"OMPI_MCA_btl": b"self,tcp", b"OMPI_MCA_btl_tcp_if_include": b"lo"}
 
 
-def send_launches(state: State, attempt: Attempt, nodes: tuple[str, ...]) -> None:
-    """Start an attempt's parts on these of its nodes."""
+def for_each_node(state: State, attempt: Attempt) -> list[tuple[str, Launch]]:
+    """The orders that start an attempt which has its resources."""
     assert attempt.run
-    spec = attempt.job.template.spec
-    allocation = attempt.run.allocation
-    launch = describe(state, attempt)
-    seats = _seats(state, allocation, attempt.demand.shape, attempt.is_one_process)
-    for node, seat in seats.items():
-        if node in nodes:
-            if spec.child:
-                send(state, attempt.job, node, _as_broker(state, attempt, launch, seat, node))
-            else:
-                send(state, attempt.job, node, launch._replace(seat=seat))
+    launch, shape = describe(state, attempt), attempt.demand.shape
+    seats = _seats(state, attempt.run.allocation, shape, attempt.is_one_process)
+    return [(node, launch._replace(seat=seat)) for node, seat in seats.items()]
 
 
 def send(state: State, job: Job, node: str, launch: Launch) -> None:
-    known, environment = state.members[node].environments, job.template.environment
+    known, environment = state.nodes[node].environments, job.template.environment
     if environment.digest not in known:
         if overfull := len(known) >= ENVIRONMENTS_A_NODE:
             known.clear()
         known.add(environment.digest)
-        state.outbox[node].append(Define(environment.digest, environment.packed, overfull))
-    state.outbox[node].append(launch)
+        state.send(node, Define(environment.digest, environment.packed, overfull))
+    state.send(node, launch)
 
 
 def describe(state: State, attempt: Attempt) -> Launch:
@@ -69,14 +62,14 @@ def describe(state: State, attempt: Attempt) -> Launch:
         cwd,
         spec.environment,
         variables,
-        attempt.lane.id if attempt.lane else 0,
+        attempt.standby_queue.id if attempt.standby_queue else 0,
         None,
-        attempt.demand.time_limit,
+        attempt.run.time_limit if attempt.run else attempt.demand.time_limit,
         spec.warning,
         files,
         spec.attached,
         attempt.is_one_process,
-        bool(spec.child),
+        attempt.is_instance,
         attempt.collected,
         script_path(state, spec),
         spec.cwd if spec.directory else None,
@@ -92,9 +85,7 @@ def _seats(state: State, allocation: Allocation, shape: Shape, once: bool) -> di
     if (seats := state.seats.get(key)) is None:
         if len(state.seats) >= CACHED_SEATS:
             state.seats.clear()
-        # A child is launched after a sync, and by then its resources may be draining.
-        graph = state.tenant.grant if state.tenant else state.dispatcher.graph
-        seats = state.seats[key] = _make_seats(graph, allocation, shape, once)
+        seats = state.seats[key] = _make_seats(state.whole_graph, allocation, shape, once)
     return seats
 
 
@@ -146,39 +137,3 @@ def _task_variables(
         **gpu_environment(gpus, graph.vertices[node]),
     }
     return {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
-
-
-def _as_broker(state: State, attempt: Attempt, launch: Launch, seat: Seat, node: str) -> Launch:
-    """A child runs its supervisor on its first node, and a follower on each of the others."""
-    parent, job = state.settings, attempt.job
-    child = job.template.spec.child
-    assert child
-    settings = Settings(
-        str(state.state_dir.child(job.id).path),
-        cwd=launch.cwd,
-        script=launch.script,
-        remote_command=child.remote_command,
-        keep_alive=child.keep_alive,
-        ignore_failures=child.ignore_failures,
-        scheduler=child.scheduler,
-        placement=child.placement,
-        predictor=child.predictor,
-        listen=state.children_listen,
-        interface=parent.interface,
-        emulate=parent.emulate,
-        fan_out=parent.fan_out,
-        lease_seconds=parent.lease_seconds,
-        grace_seconds=parent.grace_seconds,
-        parent_job=job.id,
-        is_worker=child.serves is not None,
-        depth=parent.depth + 1,
-        generation=str(attempt.id),
-    )
-    packed = pack_settings(settings).hex().encode()
-    if node == attempt.nodes[0]:
-        words = (b"nestor.broker.supervisor", packed, *launch.argv)
-    else:
-        words = (b"nestor.broker.follower", packed, os.fsencode(node))
-        launch = launch._replace(time_limit=None, warning=None)
-    argv = (state.python, b"-P", b"-m", *words)
-    return launch._replace(argv=argv, script=None, seat=seat._replace(tasks=(seat.whole,)))

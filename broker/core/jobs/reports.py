@@ -1,70 +1,37 @@
-"""What the nodes report. A report may come twice, and one about an unknown attempt is stale."""
+"""What nodes report of an attempt's parts. After a break in contact a report may come twice."""
 
 from functools import partial
 
-from nestor.broker.core.jobs.ending import conclude, end_attempt, give_up_resources, kill_parts
-from nestor.broker.core.model.job import Attempt, Verdict
+from nestor.broker.core.jobs import ending, output_files, placing, standby
+from nestor.broker.core.jobs.successors import successor_comes_first
+from nestor.broker.core.model.attempt import EXIT, START, Attempt, KillReason
 from nestor.broker.core.model.state import State
-from nestor.broker.core.nodes import health, members
-from nestor.broker.core.parent import grants
 from nestor.protocol.formats.hostlist import compress
-from nestor.protocol.orders import (
-    Ended,
-    EnterBarrier,
-    OutputBegan,
-    PassBarrier,
-    Returned,
-    Started,
-    Synced,
-)
+from nestor.protocol.orders import Ended, EnterBarrier, OutputBegan, PassBarrier, Started
 from nestor.protocol.states import COMPLETED, FAILED, INTERRUPTED
+from nestor.scheduler_plugins.engine.dispatcher import Running
 
-# A site that ends an allocation may signal the tasks a little before the brokers. A result that
+# A site that ends an allocation may signal the tasks a little before the brokers. An outcome that
 # looks like its doing is held this long, in case the instance is about to stop.
 SUSPECT_SECONDS = 1.5
-_REMEMBERED_DEMANDS = 4096
-
-AttemptReport = Started | OutputBegan | Ended | Returned | EnterBarrier
 
 
-def on_report(state: State, node: str, report: AttemptReport) -> None:
-    attempt = state.members[node].attempts.get(report.attempt)
-    if attempt is None:
-        _on_stale(state, node, report)
-    elif type(report) is Started:
-        _on_started(state, attempt, report)
-    elif type(report) is Ended:
-        on_ended(state, attempt, node, report)
-    elif type(report) is OutputBegan:
-        attempt.output[node] = (report.segment, report.offset, None)
-        state.touch(attempt)
-    elif type(report) is EnterBarrier:
-        _on_barrier(state, attempt, node, report)
-    else:
-        on_ended(state, attempt, node, Ended(attempt.id, state.now, INTERRUPTED))
-
-
-def _on_stale(state: State, node: str, report: AttemptReport) -> None:
-    strays = state.members[node].strays
-    if report.attempt in strays and isinstance(report, Ended | Returned):
-        strays.remove(report.attempt)
-        state.outbox[node].append(Synced((report.attempt,)))
-        members.fence(state, node)
-
-
-def _on_started(state: State, attempt: Attempt, report: Started) -> None:
+def on_started(state: State, attempt: Attempt, report: Started) -> None:
     if attempt.started_at is not None:
         return
+    if attempt.stands_by:  # it has followed an attempt that this leader does not count
+        placing.place(state, attempt, None)
+    attempt.transition(START)
     job, progress = attempt.job, attempt.job.progress
     attempt.started_at = at = max(report.at, job.submitted_at)
     progress.running += 1
     if progress.started_at is None:
         progress.started_at = at
-    if job.id in state.watchers:
-        state.changes.urgent = True
+    if job.id in state.dependents:
+        state.changes.is_urgent = True
     if attempt.collected:
-        state.collecting[attempt], state.collector_is_due = None, True
-    state.touch(attempt)
+        output_files.copy(state, attempt)
+    state.save_attempt(attempt)
     known = progress.tries.get(attempt.position)
     if known and known.number == attempt.tries.number:
         return  # it was adopted from a leader that had recorded its start
@@ -76,66 +43,100 @@ def where(attempt: Attempt) -> str:
     return attempt.nodes[0] if len(attempt.nodes) == 1 else compress(attempt.nodes)
 
 
-def on_ended(state: State, attempt: Attempt, node: str, report: Ended) -> None:
-    del state.members[node].attempts[attempt.id]
-    attempt.open.remove(node)
-    attempt.cpu_seconds += report.cpu_seconds
-    if report.max_rss_bytes:
-        attempt.max_rss_bytes = max(attempt.max_rss_bytes or 0, report.max_rss_bytes)
-    if report.output_bytes:
-        attempt.output[node] = (*attempt.output.get(node, ("", 0))[:2], report.output_bytes)
-    _weigh_part(state, attempt, node, report)
-    if attempt.open:
-        return
-    attempt.ended_at = max(report.at, attempt.started_at or 0)
-    give_up_resources(state, attempt, state.attempts.get(report.successor))
-    outcome = attempt.outcome or report
-    if attempt.verdict or attempt.started_at is None:
-        conclude(state, attempt)
-        return
-    _learn_duration(state, attempt, attempt.ended_at - attempt.started_at)
-    if outcome.suspect and outcome.state in (COMPLETED, FAILED):
-        state.at(state.now + SUSPECT_SECONDS, partial(conclude, state, attempt))
-    elif len(state.members) == 1 or not health.holds(state, attempt):
-        conclude(state, attempt)
+def on_output_began(state: State, attempt: Attempt, node: str, report: OutputBegan) -> None:
+    attempt.output[node] = (report.segment, report.offset, None)
+    state.save_attempt(attempt)
+    if attempt.collected and attempt.started_at is not None:
+        output_files.copy(state, attempt)
 
 
-def _weigh_part(state: State, attempt: Attempt, node: str, report: Ended) -> None:
-    """Take a part's result into the attempt's, and end the other parts if that settles it."""
-    spec, known = attempt.job.template.spec, attempt.outcome
-    one_process = attempt.is_one_process
-    given_back = attempt.tenancy and node in attempt.tenancy.dismissed
-    if (one_process or given_back) and node != attempt.nodes[0]:
-        if attempt.doomed:
-            return  # the process has ended, and this part was only its company
-        if spec.child or given_back:
-            grants.on_node_left(state, attempt, node, report)
-            return
-    if known is None or known.state == COMPLETED:
-        keeps_reason = known and known.reason and report.state == COMPLETED
-        attempt.outcome = known if keeps_reason else report
-        if attempt.doomed:
-            kill_parts(state, attempt)
-
-
-def _learn_duration(state: State, attempt: Attempt, seconds: float) -> None:
-    typical = state.typical_seconds
-    if len(typical) >= _REMEMBERED_DEMANDS:
-        typical.clear()
-    demand = attempt.job.demand
-    typical[demand] = 0.75 * typical.get(demand, seconds) + 0.25 * seconds
-
-
-def _on_barrier(state: State, attempt: Attempt, node: str, report: EnterBarrier) -> None:
+def on_barrier(state: State, attempt: Attempt, node: str, report: EnterBarrier) -> None:
     entered = attempt.barrier = attempt.barrier or {}
     entered[node] = (report.number, report.puts)
     if len(entered) < len(attempt.nodes):
         return
     attempt.barrier = None
     if any(number != report.number for number, _ in entered.values()):
-        verdict = Verdict(INTERRUPTED, "its start-up messages were lost", overrides=True)
-        end_attempt(state, attempt, verdict)
+        reason = KillReason(INTERRUPTED, "its start-up messages were lost", overrides=True)
+        ending.kill(state, attempt, reason)
         return
     puts = {key: value for _, part in entered.values() for key, value in part.items()}
-    for member in attempt.nodes:
-        state.outbox[member].append(PassBarrier(attempt.id, puts))
+    for each in attempt.nodes:
+        state.send(each, PassBarrier(attempt.id, puts))
+
+
+def drop_part(
+    state: State, attempt: Attempt, node: str, text: str | None, why: KillReason | None = None
+) -> None:
+    """End a part of which no `Ended` will come."""
+    end_part(state, attempt, node, Ended(attempt.id, state.now, INTERRUPTED, reason=text), why)
+
+
+def end_part(
+    state: State, attempt: Attempt, node: str, report: Ended, why: KillReason | None = None
+) -> None:
+    """The one way in which a part ends, and with its last part an attempt."""
+    del state.nodes[node].attempts[attempt.id]
+    attempt.open_nodes.remove(node)
+    attempt.cpu_seconds += report.cpu_seconds
+    if report.max_rss_bytes:
+        attempt.max_rss_bytes = max(attempt.max_rss_bytes or 0, report.max_rss_bytes)
+    if report.output_bytes:
+        attempt.output[node] = (*attempt.output.get(node, ("", 0))[:2], report.output_bytes)
+    is_first = node == attempt.nodes[0]
+    if is_first or not any(hook(attempt, node, report) for hook in state.hooks.takes_part_end):
+        attempt.kill_reason = attempt.kill_reason or why
+        if is_first or not (attempt.is_one_process and attempt.is_being_killed):
+            _take_outcome(state, attempt, report)
+    if not attempt.open_nodes:
+        _exit(state, attempt, report)
+
+
+def _take_outcome(state: State, attempt: Attempt, report: Ended) -> None:
+    """Take a part's outcome into the attempt's, and kill the other parts if that settles it."""
+    known = attempt.outcome
+    if known is None or known.state == COMPLETED:
+        keeps_reason = known and known.reason and report.state == COMPLETED
+        attempt.outcome = known if keeps_reason else report
+        if attempt.open_nodes and (report.state != COMPLETED or attempt.is_one_process):
+            ending.kill_parts(state, attempt)
+
+
+def _exit(state: State, attempt: Attempt, report: Ended) -> None:
+    standby.count(attempt, -1)
+    attempt.transition(EXIT)
+    attempt.ended_at = at = max(report.at, attempt.started_at or 0)
+    if attempt.warning_timer:
+        state.timers.cancel(attempt.warning_timer)
+    run, attempt.run = attempt.run, None
+    successor = state.attempts.get(report.successor)
+    if successor and successor.stands_by:
+        placing.place(state, successor, run and state.dispatcher.hand_over(run, successor.job, at))
+    elif run:
+        _release(state, attempt, run)
+    for on_exit in state.hooks.exited:
+        on_exit(attempt)
+    if attempt.kill_reason is None and attempt.started_at is not None:
+        standby.learn_duration(state, attempt.job, at - attempt.started_at)
+        outcome = attempt.outcome or report
+        if outcome.suspect and outcome.state in (COMPLETED, FAILED):
+            state.timers.at(state.now + SUSPECT_SECONDS, partial(ending.conclude, state, attempt))
+            return
+        for holds in state.hooks.holds_outcome:
+            if holds(attempt):
+                return
+    ending.conclude(state, attempt)
+
+
+def _release(state: State, attempt: Attempt, run: Running) -> None:
+    """Free an attempt's resources now, or with the commit that makes its successor ready."""
+    job, outcome = attempt.job, attempt.outcome
+    has_finished = not attempt.kill_reason and outcome is not None and outcome.state != INTERRUPTED
+    release = partial(state.dispatcher.release, run, state.now, finished=has_finished)
+    # What an attempt held as a grant, or may have to yield, cannot outlast it.
+    may_be_kept = has_finished and not (attempt.has_grant or job.demand.preemptible)
+    if may_be_kept and successor_comes_first(state, job):
+        state.save_attempt(attempt)
+        state.after_commit(release)
+    else:
+        release()

@@ -2,8 +2,8 @@
 
 A job hears of its prerequisite's end only once that is synced, while resources are reused at once.
 On a busy instance every job of a chain would thus see its predecessor's cores go to a job far
-behind it. So where a successor comes first, the predecessor's seat passes to no attempt that
-stands by, and its resources are freed with the sync that makes the successor ready.
+behind it. So where a successor comes first, the predecessor's resources pass to no attempt
+that stands by, and are freed with the sync that makes the successor ready.
 """
 
 from itertools import chain, islice
@@ -17,14 +17,14 @@ _SUCCESSORS_CONSIDERED = 16  # they are listed by id, so the first are the likel
 
 def successor_comes_first(state: State, job: Job) -> bool:
     """Whether the end of this job may make one ready that is ahead of all that are queued."""
-    watchers = state.watchers.get(job.id)
-    if watchers is None or job.count:
+    dependents = state.dependents.get(job.id)
+    if dependents is None or job.count:
         return False
-    direct = (each for each, kind in watchers.by_index.get(None, ()) if kind != "afterstart")
-    successors = islice(chain(direct, watchers.corresponding), _SUCCESSORS_CONSIDERED)
+    direct = (each for each, kind in dependents.by_index.get(None, ()) if kind != "afterstart")
+    successors = islice(chain(direct, dependents.corresponding), _SUCCESSORS_CONSIDERED)
     head, ending = state.dispatcher.head(), len(state.attempts) + len(state.unsynced)
     return any(
-        not successor.held
+        not successor.is_held
         and successor.blockers <= ending + 1  # or it must wait for jobs that have yet to start
         and (not isinstance(head, Job) or rank(successor) < rank(head))
         for successor in successors

@@ -1,59 +1,22 @@
-"""The records of consent: a parent's of each job that may change size, and a child's own."""
+"""What one attempt holds, in versions: the grant of a child, or of a job that changes its size."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from nestor.protocol.holdings import Elasticity, GiveBack, Grow, Holdings
-from nestor.protocol.shape import Shape
-from nestor.resources.allocation import Allocation
-from nestor.resources.graph import ResourceGraph
-from nestor.scheduler_plugins.engine.dispatcher import Demand, Waiting
+from nestor.broker.core.model.attempt import Attempt
+from nestor.protocol.holdings import Elasticity
+from nestor.resources.allocation import CORE, Allocation
+from nestor.scheduler_plugins.engine.dispatcher import Running
 
-if TYPE_CHECKING:
-    from nestor.broker.core.model.job import Attempt
-
-
-class Withdraw(NamedTuple):
-    token: bytes
-
-
-Plea = Grow | Withdraw | GiveBack
-
-
-class LastRecall(NamedTuple):
-    """If the same element still waits, it was in vain, and is not repeated for a while."""
-
-    waiting: tuple[int, int]  # the job, and how many of its elements were in the queue
-    units: int
-    at: float
-    pause_seconds: float
-
-
-@dataclass(slots=True, eq=False)
-class Tenancy:
-    """The versioned resources of an attempt; see grants.py."""
-
-    version: int = 1
-    synced_version: int = 0
-    term: int = 0  # counts a child's leaders; only the latest is heard
-    applied: tuple[bytes, ...] = ()  # the tokens of the latest changes
-    leaving: Allocation = field(default_factory=Allocation)  # until the job acknowledges
-    returned: Allocation = field(default_factory=Allocation)  # until that is synced
-    dismissed: set[str] = field(default_factory=set)  # nodes given back, whose parts are ending
-    unlaunched: dict[str, int] = field(default_factory=dict)  # the version that each node awaits
-    last_loss: int = 0  # the version that told of a lost node
-    reclaimed_to: int | None = None
-    answer_by: float = 0.0
-    last_recall: LastRecall | None = None
-    out_of_time: bool = False  # a child has said that its work does not fit before its end
+REMEMBERED_TOKENS = 32
 
 
 class GrantRecord(NamedTuple):
-    """What of a tenancy is on disk."""
+    """What of a grant is on disk. It is stored by position."""
 
     attempt: int
     version: int
-    term: int
+    leaders: int
     applied: tuple[bytes, ...]
     last_loss: int
     allocation: Any  # packed, with the dismissed nodes
@@ -61,87 +24,81 @@ class GrantRecord(NamedTuple):
     dismissed: tuple[str, ...]
     started_at: float
     time_limit: float | None
-    has_grown: bool
+    is_one_process: bool
 
 
-@dataclass(eq=False)
-class Wish:
-    """A child's request to grow, from when it is sent until what it brought can be used."""
-
-    grow: Grow
-    withdrawn: bool = False
-    granted_at: float | None = None
-    arriving: tuple[str, ...] = ()  # new nodes, whose brokers are starting
-    done: bool = False
-    denial: str | None = None
-
-
-@dataclass(eq=False)
-class Shrink:
-    """A child's giving back: queued, then draining, then sent."""
-
-    token: bytes
-    shape: Shape
-    seconds: float = 0
-    force: bool = False
-    idle_only: bool = False
-    surplus: Allocation | None = None  # chosen when its turn comes
-    drained: bool = False
-    done: bool = False
-    refusal: str | None = None
-
-
-class GrowRequest(Waiting):
-    """A running job's request for more. It waits in the queue for the scheduler's consent."""
-
-    __slots__ = ("attempt", "denial", "expires_at", "granted", "grow", "judged", "wishes")
-
-    def __init__(self, attempt: "Attempt", grow: Grow, demand: Demand, now: float) -> None:
-        super().__init__(attempt.job.id, demand, now, count=0)
-        self.grows = attempt.run
-        self.attempt = attempt
-        self.grow = grow
-        self.expires_at = None if grow.timeout is None else now + grow.timeout
-        self.wishes: list[Wish] = []  # what this instance has asked its own parent on its behalf
-        # Why it could never fit, kept until the graph or what the job holds changes.
-        self.judged: tuple[ResourceGraph, Allocation, str | None] | None = None
-        self.granted = False
-        self.denial: str | None = None
+@dataclass(slots=True, eq=False)
+class Grant:
+    attempt: Attempt
+    run: Running  # which is the attempt's only while `is_held`
+    version: int = 1
+    synced_version: int = 1
+    leaders: int = 0  # counts a child's leaders; only the latest is heard
+    applied: tuple[bytes, ...] = ()  # the tokens of the latest changes
+    leaving: Allocation = field(default_factory=Allocation)  # until the job acknowledges
+    returned: Allocation = field(default_factory=Allocation)  # until that is synced
+    dismissed: set[str] = field(default_factory=set)  # nodes given back, whose parts are ending
+    unlaunched: dict[str, int] = field(default_factory=dict)  # the version that each node awaits
+    last_loss: int = 0  # the version that told of a lost node
+    last_denial: str | None = None  # of a request that an elastic child will repeat by itself
+    reclaimed_to: int | None = None  # the size that an elastic child has been told to shrink to
+    is_out_of_time: bool = False  # a child has said that its work does not fit before its end
 
     @property
-    def decided(self) -> bool:
-        return self.granted or self.denial is not None
-
-
-@dataclass(eq=False)
-class Tenant:
-    """A child's own view of its grant; see tenant.py and elasticity.py."""
-
-    own_node: str
-    holdings: Holdings
-    grant: ResourceGraph
-    outbox: list[Plea] = field(default_factory=list)  # for the parent, in order
-    leaving: Allocation = field(default_factory=Allocation)
-    wishes: dict[bytes, Wish] = field(default_factory=dict)  # by token
-    shrinks: list[Shrink] = field(default_factory=list)  # only the first is under way
-    # Only if it is elastic:
-    own_wish: Wish | None = None
-    denied_at: float | None = None  # when its own wish last was, if that was a moment ago
-    recall_due_at: float | None = None  # when it stops waiting for jobs to drain
-    idle: tuple[float, int] | None = None  # when idle units were last counted, and how many
+    def is_held(self) -> bool:
+        return self.attempt.run is not None
 
     @property
-    def elasticity(self) -> Elasticity | None:
-        return Elasticity._make(self.holdings.elasticity) if self.holdings.elasticity else None
+    def is_ending(self) -> bool:
+        return not self.is_held or self.attempt.is_being_killed
 
     @property
-    def was_denied(self) -> bool:
-        return self.denied_at is not None
+    def kept(self) -> Allocation:
+        """What the job is charged for, less what it has given back."""
+        rest = self.run.allocation - self.returned
+        return rest - rest.on(self.dismissed)
 
     @property
-    def may_grow(self) -> bool:
-        """Whether it is elastic, and has reason to hope for more."""
-        limits = self.elasticity
-        if not limits or limits.reclaimed_to is not None or self.was_denied:
-            return False
-        return limits.units < limits.maximum
+    def has_freed_all(self) -> bool:
+        """Whether all that the job has given back can be used by others."""
+        return not (self.is_held and (self.returned or self.dismissed))
+
+    def is_settled(self, after: int = 0) -> bool:
+        """Whether there is a version beyond `after` to tell the job, or never will be."""
+        return not self.is_held or after < self.version == self.synced_version
+
+    def note_token(self, token: bytes) -> None:
+        self.applied = (*self.applied, token)[-REMEMBERED_TOKENS:]
+
+    def elasticity(self, extra: Allocation | None = None) -> Elasticity | None:
+        """The size of an elastic child, as it is or as it would be with `extra`."""
+        child, shape = self.attempt.job.template.spec.child, self.attempt.demand.shape
+        if not (child and child.maximum and self.is_held):
+            return None
+        held = self.kept + extra if extra else self.kept
+        # Bandwidth and the pools that nodes share are for the job as a whole, and stay as they are.
+        on_node = {account.pool for account in held.on(self.attempt.nodes[:1]).charges}
+        unit = shape._replace(
+            tasks=shape.tasks // (shape.nodes or shape.tasks),
+            nodes=shape.nodes and 1,
+            io=(),
+            pools=tuple(pool for pool in shape.pools if pool[0] in on_node),
+        )
+        cores = int(held.totals().get(CORE, 0))
+        units = len(held.nodes) if unit.exclusive else cores // (unit.tasks * unit.cores_per_task)
+        return Elasticity(unit, units, shape.nodes or shape.tasks, child.maximum, self.reclaimed_to)
+
+    def record(self) -> GrantRecord:
+        return GrantRecord(
+            attempt=self.attempt.id,
+            version=self.version,
+            leaders=self.leaders,
+            applied=self.applied,
+            last_loss=self.last_loss,
+            allocation=(self.run.allocation - self.returned).pack(),
+            leaving=self.leaving.pack(),
+            dismissed=tuple(sorted(self.dismissed)),
+            started_at=self.run.started_at,
+            time_limit=self.run.time_limit,
+            is_one_process=self.attempt.is_one_process,
+        )

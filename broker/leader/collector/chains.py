@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from nestor.broker.leader.loop import Leader
-from nestor.broker.leader.output_reading import read_output
+from nestor.broker.leader.handlers.output import read_pages_of
+from nestor.broker.leader.leader import Leader
 from nestor.protocol.errors import NestorError
 
 Failures = dict[bytes, str]  # the reason for each path that could not be written
@@ -41,7 +41,7 @@ async def copy_some(leader: Leader, chains: list[Chain], *, in_order: bool = Fal
     for chain in chains:
         chain.has_more = True
     try:
-        pages = await read_output(leader, cursors)
+        pages = await read_pages_of(leader, cursors)
     except NestorError as error:
         for chain in chains:
             chain.has_more = False

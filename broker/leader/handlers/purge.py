@@ -2,14 +2,16 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from nestor.api._transport.dialing import is_live
-from nestor.broker.leader.handlers.call import Call
-from nestor.broker.leader.loop import Leader
+from nestor.broker.leader.handlers.incoming import Incoming, handled
+from nestor.broker.leader.leader import Leader
+from nestor.protocol import operations
 from nestor.protocol.errors import StoppedError, StorageError
+from nestor.protocol.operations import Ids
 
 T = TypeVar("T")
 
@@ -32,22 +34,27 @@ class _LiveAccess(NamedTuple):
         return await asyncio.to_thread(work)
 
     def _check(self) -> None:
-        if self.leader.state.stopping or not self.leader.is_owner():
+        if self.leader.view().is_stopping or not self.leader.is_owner():
             raise StoppedError("the instance is stopping; purge again once it has ended")
 
 
 async def purge(
-    call: Call,
-    jobs: list[str] | None,
-    states: list[str],
+    incoming: Incoming,
+    *,
+    jobs: Ids,
+    states: Sequence[str],
     name: str | None,
     older_than: float | None,
 ) -> tuple[list[str], int]:
     from nestor.storage.purge.purging import Purge  # most leaders never need it
 
-    leader = call.leader
+    leader = incoming.leader
+    await leader.opened.wait()
     async with _one_at_a_time:
         with suppress(StorageError):  # a full disk is a good reason to purge
-            await leader.commit()  # what has ended by now is on record
+            await leader.journal.flush()  # what has ended by now is on record
         purging = Purge(leader.state_dir, _LiveAccess(leader), leader.now(), is_live, live=True)
         return await purging.run(jobs, states, name, older_than)
+
+
+HANDLERS = dict([handled(operations.purge, purge)])

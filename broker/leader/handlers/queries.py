@@ -2,103 +2,74 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable
+import sqlite3
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
-from nestor.broker.core.jobs import reasons as waiting
-from nestor.broker.core.jobs.subsets import queue_entries
-from nestor.broker.core.model.state import State
-from nestor.broker.leader.handlers.call import Call, check, check_arguments
-from nestor.broker.leader.loop import Leader
+from nestor.broker.leader.handlers.incoming import Handler, Incoming, handled
+from nestor.broker.leader.leader import Leader
+from nestor.protocol import operations
 from nestor.protocol.errors import StorageError
-from nestor.protocol.ids import JobId, parse_id
-from nestor.protocol.states import ACTIVE, PENDING
+from nestor.protocol.replies import EventsPage, Glanced
+from nestor.protocol.requests import Operation
+from nestor.storage.jobs import glance as recorded
 from nestor.storage.jobs import queries, runs
 
-QUERIES = {each.name: query for each, query in (queries.QUERIES | runs.QUERIES).items()}
+T = TypeVar("T")
 
 
-async def wait(
-    call: Call, jobs: list[str] | None, ignoring: int | None = None, timeout: float | None = None
-) -> bool:
-    leader = call.leader
-    active = leader.state.jobs
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(timeout):
-            if jobs is None:
-                await leader.until(lambda: len(active) <= (ignoring in active))
-            # The last first, as it is likely the last to end.
-            for target in map(parse_id, reversed(jobs or ())):
-                while not _has_ended(leader.state, target):
-                    await leader.next_sync_of(target.job)
-            return True
-    return False
-
-
-def _has_ended(state: State, target: JobId) -> bool:
-    job = state.jobs.get(target.job)
-    if job is None or not target.selection or not job.template.indexes:
-        return job is None
-    return not job.template.indexes.positions(target.selection) & job.progress.unfinished
-
-
-async def _query(query: Callable[..., Any], call: Call) -> Any:
-    return await _read(call.leader, query, call.request.arguments)
-
-
-async def _read(leader: Leader, query: Callable[..., Any], arguments: dict[str, Any]) -> Any:
-    bound = partial(query, **check_arguments(query, arguments))
-    if not leader.state.paused and (leader.state.changes or not leader.journal.idle):
+async def _read(leader: Leader, query: Callable[[sqlite3.Connection], T]) -> T:
+    if leader.view().needs_commit:
         with contextlib.suppress(StorageError):
             await leader.journal.flush()
-    return await leader.journal.read(bound)
+    return await leader.journal.read(query)
 
 
-async def _explained(query: Callable[..., Any], call: Call) -> Any:
-    page = await _query(query, call)
-    call.leader.now()
-    for record in page["jobs"]:
-        if record["state"] in ACTIVE:
-            _explain(call.leader.state, record)
+async def _query(query: Callable[..., Any], incoming: Incoming, **arguments: Any) -> Any:
+    return await _read(incoming.leader, partial(query, **arguments))
+
+
+async def _explained(query: Callable[..., Any], incoming: Incoming, **arguments: Any) -> Any:
+    page = await _query(query, incoming, **arguments)
+    incoming.leader.view().explain(page["jobs"])
     return page
 
 
-def _explain(state: State, record: dict[str, Any]) -> None:
-    job, index = state.jobs.get(int(record["id"].partition("_")[0])), record.get("index")
-    if job is None:
-        return
-    indexes = job.template.indexes
-    if indexes and index is None:
-        record["reasons"] = reasons = waiting.count_reasons(state, job)
-        record["reason"] = next(iter(reasons), None)
-        if queue_entries(job):
-            record["expected_start"] = waiting.explain(state, job).expected_start
-    elif record["state"] == PENDING:
-        position = indexes.position(index or 0) if indexes else 0
-        why = waiting.explain_element(state, job, position or 0)
-        record["reason"], record["expected_start"] = why
-
-
-async def _events(call: Call) -> Any:
-    leader, arguments = call.leader, dict(call.request.arguments)
-    seconds = check(float, arguments.pop("wait", 0))
-    seen = leader.journal.commits
-    page = await _read(leader, QUERIES["events"], arguments)
+async def events(incoming: Incoming, *, wait: float = 0, **filters: Any) -> EventsPage:
+    journal = incoming.leader.journal
+    seen = journal.commits
+    page = await _read(incoming.leader, partial(queries.events, **filters))
     with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            while seconds and not page["events"]:
-                await leader.until(lambda: leader.journal.commits != seen)  # noqa: B023
-                seen = leader.journal.commits
-                arguments["after"] = page["cursor"]
-                page = await leader.journal.read(
-                    partial(QUERIES["events"], **check_arguments(QUERIES["events"], arguments))
-                )
+        async with asyncio.timeout(wait):
+            while wait and not page["events"]:
+                seen = await journal.commit_after(seen)
+                filters["after"] = page["cursor"]
+                page = await journal.read(partial(queries.events, **filters))
     return page
 
 
-HANDLERS: dict[str, Callable[[Call], Awaitable[Any]]] = {
-    **{name: partial(_query, query) for name, query in QUERIES.items()},
-    **{name: partial(_explained, QUERIES[name]) for name in ("status", "elements")},
-    "events": _events,
-}
+async def glance(incoming: Incoming, *, limit: int) -> Glanced:
+    """Unlike `status` it forces no commit, as the next glance will see what this one missed."""
+    recorded.check_limit(limit)
+    leader = incoming.leader
+    queue = leader.view().front_of_queue(limit)
+    seen = await leader.journal.read(partial(recorded.glance, limit=limit, queue=queue))
+    view = leader.view()
+    view.explain([*seen["running"], *seen["queue"]], with_counts=False)
+    for record in seen["running"]:
+        record["resources"] = view.holding(int(record["id"])) or record["resources"]
+    usage = recorded.summarize_usage(view.load(), limit)
+    return {"at": leader.now(), "info": view.info(), **usage, **seen}
+
+
+_QUERIES = queries.QUERIES | runs.QUERIES
+_LISTINGS = (operations.status, operations.elements)
+HANDLERS: dict[Operation[..., Any], Handler] = dict(
+    [
+        *((each, partial(_query, query)) for each, query in _QUERIES.items()),
+        *((each, partial(_explained, _QUERIES[each])) for each in _LISTINGS),
+        handled(operations.events, events),
+        handled(operations.glance, glance),
+    ]
+)

@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 from functools import lru_cache
 
-from nestor.broker.core.child.elastic import fits_at_maximum
-from nestor.broker.core.model.state import State
-from nestor.broker.leader.handlers.call import check
+from nestor.broker.core.instance.instance import Instance
 from nestor.protocol import limits
 from nestor.protocol.arrays import Indexes
 from nestor.protocol.errors import RefusedError
@@ -13,7 +11,10 @@ from nestor.protocol.process_state import ProcessState
 from nestor.protocol.shape import Shape
 from nestor.protocol.spec import JobSpec
 from nestor.protocol.spec_rules import check_spec
+from nestor.protocol.validation import check
 from nestor.protocol.wire import unpack
+from nestor.scheduler_plugins.registry import load
+from nestor.storage.epoch import PLUGIN_KINDS
 from nestor.storage.jobs.new_jobs import CheckedSpec, checked_spec
 
 
@@ -49,27 +50,34 @@ def _check_environment(packed: bytes) -> None:
         raise RefusedError("a job's environment is malformed")
 
 
-def check_fit(state: State, spec: JobSpec) -> None:
-    settings = state.settings
+def check_plugins(spec: JobSpec) -> None:
+    """A plugin in a file is left to the child, as the parent runs none of a child's code."""
+    for kind in PLUGIN_KINDS:
+        if (plugin := getattr(spec.child, kind, None)) and ".py:" not in plugin:
+            load(kind, plugin)
+
+
+def check_fit(instance: Instance, spec: JobSpec) -> None:
+    settings = instance.state.settings
     if settings.depth + len(spec.fan_out) + bool(spec.child) > limits.NESTING_DEPTH:
         raise RefusedError(f"instances nest at most {limits.NESTING_DEPTH} deep; use `submit`")
     if settings.listen and settings.parent_job is None:
         return  # nodes may yet join
     for shape in dict.fromkeys(variant.shape for variant in spec.all_variants):
-        if reason := _refusal(state, shape):
+        if reason := _refusal(instance, shape):
             raise RefusedError(f"{_asker(spec, shape)} can never run here: {reason}")
 
 
-def _refusal(state: State, shape: Shape) -> str | None:
-    reason = state.dispatcher.refusal(shape)
-    if reason and not all(member.present for member in state.members.values()):
-        whole = state.blueprint([member.vertex for member in state.members.values()])
-        reason = state.dispatcher.refusal(shape, whole)
-    if not reason or fits_at_maximum(state, shape):
+def _refusal(instance: Instance, shape: Shape) -> str | None:
+    dispatcher, nodes = instance.state.dispatcher, instance.state.nodes.values()
+    reason = dispatcher.refusal(shape)
+    if reason and not all(node.is_present for node in nodes):  # they may come back
+        reason = dispatcher.refusal(shape, instance.nodes.graph_of([n.vertex for n in nodes]))
+    if not reason or instance.child is None:
+        return reason
+    if instance.child.elastic.fits_at_maximum(shape):
         return None
-    if state.settings.parent_job is not None:
-        reason += "; a child has only what its job asked for, and `nestor grow` adds to that"
-    return reason
+    return f"{reason}; a child has only what its job asked for, and `nestor grow` adds to that"
 
 
 def _asker(spec: JobSpec, shape: Shape) -> str:

@@ -3,9 +3,13 @@
 import asyncio
 import resource
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from nestor.broker.core.events import NodeGone, NodeSilent
+from nestor.broker.leader.leader import Leader
+from nestor.broker.leader.service import Service
 from nestor.broker.overlay.interfaces import LOOPBACK, choose_address
 from nestor.broker.overlay.keys import ensure_keys
 from nestor.broker.overlay.membership import Broker, Membership
@@ -20,16 +24,13 @@ from nestor.broker.overlay.packets import (
 )
 from nestor.broker.overlay.remote_clients import RemoteClients
 from nestor.broker.overlay.sockets import Network, Port
+from nestor.kvs.store import Store
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.formats.quantities import format_duration
-from nestor.protocol.orders import ORDERS, REPORTS, Order
+from nestor.protocol.orders import ORDERS, REPORTS, Order, Report
 from nestor.protocol.wire import VERSION
 from nestor.resources.graph import ResourceGraph, Vertex
 from nestor.storage.state_dir import Endpoint
-
-if TYPE_CHECKING:
-    from nestor.broker.leader.loop import Leader
-    from nestor.kvs.store import Store
 
 _CLIENT_LEASE_SECONDS = 5.0  # at least: a remote client pings once a second, whatever the lease
 
@@ -40,7 +41,7 @@ class _Session:
     vertex: Vertex
     port: Port
     route: bytes  # the child of ours that its packets last came through
-    store: "Store"
+    store: Store
     has_reported: bool = False
     clients: "dict[int, _RelayedClient]" = field(default_factory=dict)
 
@@ -61,29 +62,37 @@ class _RelayedClient(NamedTuple):
 
 
 class Hub:
-    def __init__(self, leader: "Leader") -> None:
-        settings, plan = leader.settings, leader.plan
+    def __init__(
+        self,
+        leader: Leader,
+        service: Service,
+        epoch: int,
+        expected: Sequence[str],
+        on_reports: Callable[[Vertex, list[Report]], None],
+    ) -> None:
+        settings = leader.settings
         self._leader = leader
+        self._service = service
+        self._on_reports = on_reports
         if settings.emulate and settings.interface is None:
             host = LOOPBACK
         else:
-            host = choose_address(settings.interface, plan.expected)
+            host = choose_address(settings.interface, expected)
         # Every follower connects here first, and there may be thousands.
         _, most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
         keys = ensure_keys(leader.state_dir)
         self._network = Network(keys)
         self._port = Port(self._network, host, self._on_packets, self._on_client)
-        self._roster = Membership(settings, plan.node, leader.state.epoch, time.monotonic())
+        self._membership = Membership(settings, leader.node, epoch, time.monotonic())
         self._sessions: dict[str, _Session] = {}
         self._refused: set[OtherVersion] = set()
         self._remote_clients = RemoteClients(
-            leader.service,
+            service,
             lambda identity, payload: self._port.send(identity, FROM_CLIENT, payload),
             max(settings.lease_seconds, _CLIENT_LEASE_SECONDS),
         )
         self._closed = False
-        leader.carry = self._carry
         leader.state_dir.write_endpoint(
             Endpoint(
                 settings.generation, self._port.address, keys.server_public, keys.client_secret
@@ -93,13 +102,13 @@ class Hub:
     async def run(self) -> None:
         settings = self._leader.settings
         while not self._closed:
-            overdue = self._roster.check(time.monotonic())
+            overdue = self._membership.check(time.monotonic())
             for broker in overdue.silent:
                 self._leader.log.note("node-silent", f"{broker.node} has missed its heartbeats")
-                self._leader.on_node_silent(broker.node, True)
+                self._leader.post(NodeSilent(broker.node, True))
             for broker in overdue.expired:
                 reason = f"was silent for {format_duration(settings.expiry_seconds)}"
-                self._part_with(broker, reason, expected=False)
+                self._on_gone(broker, reason, expected=False)
             self._remote_clients.forget_silent()
             await asyncio.sleep(min(settings.heartbeat_seconds / 2, 1.0))
 
@@ -111,9 +120,9 @@ class Hub:
         self._port.close()
         self._network.close()
 
-    def _carry(self, node: str, orders: list[Order]) -> None:
+    def send(self, node: str, orders: list[Order]) -> None:
         session = self._sessions.get(node)
-        if session and session.has_reported:  # otherwise its census is still to come
+        if session and session.has_reported:  # otherwise its inventory is still to come
             session.send(Kind.ORDERS, ORDERS.pack(orders))
 
     def _on_client(self, identity: bytes, payload: bytes) -> None:
@@ -128,8 +137,8 @@ class Hub:
                 else:
                     self._greet(route, Hello._make(packet.body), now)
                 continue
-            broker = self._roster.sender(packet)
-            if broker and self._roster.accept(broker, packet, now):
+            broker = self._membership.sender(packet)
+            if broker and self._membership.accept(broker, packet, now):
                 session = self._sessions[broker.node]
                 session.route = route
                 self._on_packet(session, packet)
@@ -151,10 +160,10 @@ class Hub:
             (vertex,) = ResourceGraph.unpack(hello.resources).nodes
         except (ValueError, TypeError, LookupError, RefusedError):
             return  # a damaged Hello is repeated, like one that was lost
-        if self._roster.is_taken(hello):
+        if self._membership.is_taken(hello):
             self._port.post(route, Packet(Kind.NAME_TAKEN))
             return
-        if not self._leader.is_owner() or not (broker := self._roster.admit(hello, now)):
+        if not self._leader.is_owner() or not (broker := self._membership.admit(hello, now)):
             return
         self._end_session(broker, self._leader.settings.lease_seconds)
         self._sessions[broker.node] = _Session(
@@ -171,34 +180,34 @@ class Hub:
         match packet.kind:
             case Kind.REPORTS:
                 session.has_reported = True
-                leader.on_node_reports(session.vertex, REPORTS.unpack(packet.body))
+                self._on_reports(session.vertex, REPORTS.unpack(packet.body))
             case Kind.PING if leader.is_owner():  # a pong renews the follower's lease
                 session.send(Kind.PONG, (packet.body, leader.now()))
             case Kind.REQUEST:
                 number, payload = packet.body
                 client = session.clients.setdefault(number, _RelayedClient(session, number))
-                leader.service.handle(client, payload)
+                self._service.handle(client, payload)
             case Kind.HANG_UP if packet.body in session.clients:
-                leader.service.disconnect(session.clients.pop(packet.body))
+                self._service.disconnect(session.clients.pop(packet.body))
             case Kind.LEAVING:
                 broker.leaving = True
-                leader.on_node_silent(broker.node, True)
+                leader.post(NodeSilent(broker.node, True))
             case Kind.LEFT:
                 session.send(Kind.DISMISS)
-                self._roster.remove(broker)
-                self._part_with(broker, "was told to leave", expected=True)
+                self._membership.remove(broker)
+                self._on_gone(broker, "was told to leave", expected=True)
         if broker.silent and not broker.leaving:
             broker.silent = False
             leader.log.note("node-heard", f"{broker.node} is in contact again")
-            leader.on_node_silent(broker.node, False)
+            leader.post(NodeSilent(broker.node, False))
 
     def _end_session(self, broker: Broker, client_grace_seconds: float) -> None:
         if session := self._sessions.pop(broker.node, None):
             while session.clients:
-                self._leader.service.disconnect(session.clients.popitem()[1], client_grace_seconds)
+                self._service.disconnect(session.clients.popitem()[1], client_grace_seconds)
             broker.silent = True
-            self._leader.on_node_silent(broker.node, True)
+            self._leader.post(NodeSilent(broker.node, True))
 
-    def _part_with(self, broker: Broker, reason: str, *, expected: bool) -> None:
+    def _on_gone(self, broker: Broker, reason: str, *, expected: bool) -> None:
         self._end_session(broker, 0.0)
-        self._leader.on_node_gone(broker.node, reason, expected)
+        self._leader.post(NodeGone(broker.node, reason, expected))

@@ -3,17 +3,28 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-from nestor.broker.leader.loop import Leader
+from nestor.broker.core.events import OutputWanted
+from nestor.broker.leader.handlers.incoming import Incoming, handled
+from nestor.broker.leader.leader import Leader
+from nestor.protocol import operations
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.orders import ReadOutput
-from nestor.storage.output.segments import read_pages
-
-Cursor = tuple[str, str, int, bool]  # node, segment, offset, and whether the chunk there was read
+from nestor.protocol.operations import Cursor
+from nestor.storage.output.segments import PAGE_BYTES, read_pages
 
 
 async def read_output(
+    incoming: Incoming, *, cursors: list[Cursor], last_bytes: int | None = None
+) -> list[Any]:
+    if not 0 <= (last_bytes or 0) <= PAGE_BYTES:
+        raise RefusedError(f"at most the last {PAGE_BYTES:,} bytes can be asked for")
+    await incoming.leader.opened.wait()
+    return await read_pages_of(incoming.leader, cursors, last_bytes)
+
+
+async def read_pages_of(
     leader: Leader, cursors: Sequence[Cursor], last_bytes: int | None = None
 ) -> list[Any]:
     """Through the broker that writes it, whose view is never stale; else from the files."""
@@ -24,9 +35,10 @@ async def read_output(
 
     async def read(node: str, numbers: list[int]) -> None:
         own = tuple(cursors[number][1:] for number in numbers)
-        member, found = leader.state.members.get(node), None
-        if member and not member.silent and node != leader.plan.node:
-            found = await leader.ask(node, lambda id: ReadOutput(id, own, last_bytes))
+        found = None
+        if node != leader.node:
+            wanted = partial(OutputWanted, node=node, cursors=own, last_bytes=last_bytes)
+            found = await leader.ask(wanted)
         try:
             directory = leader.state_dir.output
             found = found or await asyncio.to_thread(read_pages, directory, own, last_bytes)
@@ -37,3 +49,6 @@ async def read_output(
 
     await asyncio.gather(*(read(node, numbers) for node, numbers in by_node.items()))
     return pages
+
+
+HANDLERS = dict([handled(operations.read_output, read_output)])
