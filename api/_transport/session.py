@@ -69,16 +69,18 @@ class Session:
 
     async def send(self, request: Request[R]) -> Awaitable[R]:
         """Send a request that only a live instance can answer, without awaiting its reply."""
-        return Answer(request, await self._post(request))
+        if not (connection := await self.connect()):
+            raise has_ended(self.state_dir)
+        return Answer(request, self._post(connection, request))
 
     async def call(self, request: Request[R]) -> R:
-        return request.read(await (await self._post(request)))
+        return await (await self.send(request))
 
     async def ask(self, request: Request[R]) -> R:
         """Like `call`, for what the state directory can answer once the instance has ended."""
-        if await self.connect():
+        if connection := await self.connect():
             try:
-                return await self.call(request)
+                return request.read(await self._post(connection, request))
             except NoInstanceError:
                 if not await self.await_end(_EXIT_SECONDS):
                     raise
@@ -94,9 +96,7 @@ class Session:
                 return
             request = Request(request.operation, request.arguments | {"start": page["next"]})
 
-    async def _post(self, request: Request[Any]) -> Awaitable[Reply]:
-        if not (connection := await self.connect()):
-            raise has_ended(self.state_dir)
+    def _post(self, connection: Connection, request: Request[Any]) -> Awaitable[Reply]:
         deliver, reply = self.waiter.expect()
         connection.send(request, deliver)
         return reply
