@@ -167,7 +167,7 @@ def test_files_stand_in_for_the_streams(client):
     job = client.submit(["cat"], array=1, input="in-{index}", output="out-{index}")
     assert job.wait().state == "completed"
     assert Path("out-1").read_text() == "text"
-    assert [output.stream for output in client.logs(job)] == ["notice"]
+    assert [(output.stream, output.data) for output in client.logs(job)] == [("stdout", b"text")]
 
 
 def test_a_captured_script_outlives_its_file(client):
@@ -202,7 +202,8 @@ def test_what_does_not_exist_is_refused(client):
         (lambda: client.status(state="done"), "not a state"),
         (lambda: list(client.logs(array, attempt=2)), "no attempt 2"),
         (lambda: client.submit([]), "empty"),
-        (lambda: client.submit(["true"], name=object()), "cannot be sent"),
+        (lambda: client.submit(["true"], name=object()), "is not text"),
+        (lambda: client.status(name=object()), "cannot be sent"),
         (lambda: client.cancel(), "no job is named"),
         (lambda: client.child(job), "not a child"),
         (lambda: client.parent(), "root"),

@@ -49,7 +49,7 @@ def test_reading_format_1_leaves_it_as_it_is(format_1):
 def test_writing_upgrades_format_1(format_1):
     for _ in range(2):
         with closing(open_for_writing(format_1)) as database:
-            assert database.execute("PRAGMA user_version").fetchone() == (2,)
+            assert database.execute("PRAGMA user_version").fetchone() == (schema.FORMAT_VERSION,)
             check_totals(database)
 
 
