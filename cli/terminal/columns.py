@@ -1,4 +1,8 @@
-"""Rows of styled cells, aligned within a width. A plain string is always taken as text."""
+"""Rows of styled cells, aligned within a width. A plain string is always taken as text.
+
+rich's `Table` takes three times the instructions for a frame, and narrows the widest column first.
+That is the last one here, whose progress or reason matters most.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple

@@ -37,7 +37,8 @@ def top(interval: str, once: bool, as_json: bool) -> None:
     if as_json:
         print_json(client.glance().to_json())
         return
-    if once or not client.live or not sys.stdout.isatty() or os.environ.get("TERM") == "dumb":
+    can_redraw = sys.stdout.isatty() and os.environ.get("TERM") not in ("dumb", "unknown")
+    if once or not client.live or not can_redraw:
         _print_frame(client.glance())
         return
     from nestor.cli.terminal.watcher import watch

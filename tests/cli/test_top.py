@@ -134,6 +134,27 @@ def test_leaving_restores_the_terminal(nestor, terminal, ending, status):
     assert terminal.modes() == modes
 
 
+def test_the_screen_is_left_for_a_suspension_and_drawn_again(nestor, terminal):
+    nestor.start()
+    modes = terminal.modes()
+    process = terminal.spawn(nestor, "top")
+    terminal.expect("no jobs yet")
+    terminal.type("\x1a")  # with no shell to continue it, the kernel does not stop the process
+    terminal.expect(LEAVE)
+    terminal.expect("no jobs yet")
+    terminal.type("q")
+    assert terminal.exit_status(process) == 0
+    assert terminal.modes() == modes
+
+
+def test_a_name_is_not_markup_on_the_screen(nestor, client, terminal, gate):
+    client.submit(gate.command, name="[red]a[/] :smile:")
+    process = terminal.spawn(nestor, "top")
+    terminal.expect("[red]a[/] :smile:")
+    terminal.type("q")
+    assert terminal.exit_status(process) == 0
+
+
 def test_it_follows_a_resize_a_new_leader_and_the_end(nestor, client, terminal, gate):
     client.submit_many([gate.command] * 20, name="first")
     process = terminal.spawn(nestor, "top", "--interval", "0.1")
@@ -155,7 +176,7 @@ def test_it_follows_a_resize_a_new_leader_and_the_end(nestor, client, terminal, 
     client.stop()
     terminal.expect(LEAVE)
     terminal.expect("21 pending")
-    terminal.expect("the instance has ended; `nestor resume` continues it")
+    terminal.expect("the instance has ended with work left")
     assert terminal.exit_status(process) == 0
 
 
