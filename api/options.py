@@ -317,8 +317,8 @@ def given(options: Mapping[str, Any], known: type) -> dict[str, Any]:
 
         longer = [each for each in known.__annotations__ if each.startswith(f"{name}_")]
         close = longer or get_close_matches(name, known.__annotations__, 1)
-        cure = f"did you mean {close[0]}?" if close else "leave it out"
-        raise RefusedError(f"{name!r} is not an option here; {cure}")
+        hint = f"did you mean {close[0]}?" if close else "leave it out"
+        raise RefusedError(f"{name!r} is not an option here; {hint}")
     return values
 
 

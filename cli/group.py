@@ -43,8 +43,8 @@ class _Verbs(click.Group):
         if cmd_name not in VERBS:
             from difflib import get_close_matches
 
-            cure = "".join(f"try `{verb}`, or " for verb in get_close_matches(cmd_name, VERBS, 1))
-            raise RefusedError(f"there is no verb {cmd_name!r}; {cure}see `nestor --help`")
+            hint = "".join(f"try `{verb}`, or " for verb in get_close_matches(cmd_name, VERBS, 1))
+            raise RefusedError(f"there is no verb {cmd_name!r}; {hint}see `nestor --help`")
         verb: click.Command = getattr(
             importlib.import_module(f"nestor.cli.verbs.{cmd_name}"), cmd_name
         )

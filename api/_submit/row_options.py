@@ -54,12 +54,12 @@ def _check_names(row_options: Options, array: Array) -> list[bytes]:
     """The names that the options use."""
     names, used = array.names, dict[bytes, None]()
     known = ", ".join(f"{{{os.fsdecode(each)}}}" for each in names)
-    cure = f"the array has {known:.200}" if names else "only an array has any, so add --each-row"
+    hint = f"the array has {known:.200}" if names else "only an array has any, so add --each-row"
     for option, value in row_options.items():
         for word in map(os.fsencode, texts(value)):
             for name in map(os.fsdecode, unknown_names(word, names)):
                 label = option.replace("_", " ")
-                raise RefusedError(f"{label}: {{{name:.60}}} is no placeholder; {cure}")
+                raise RefusedError(f"{label}: {{{name:.60}}} is no placeholder; {hint}")
             used |= {field.name: None for field in fields(word, names)}
     if not used:
         raise RefusedError(

@@ -32,8 +32,8 @@ def read_tables(path: FilePath) -> tuple[Table, dict[str, Table]]:
     for key in document:
         if key not in _SECTIONS:
             meant = get_close_matches(key.lower(), _SECTIONS, n=1)
-            cure = f"did you mean {meant[0]}?" if meant else "use [defaults] and [jobs.NAME]"
-            raise RefusedError(f"unknown key {key!r:.60}; {cure}")
+            hint = f"did you mean {meant[0]}?" if meant else "use [defaults] and [jobs.NAME]"
+            raise RefusedError(f"unknown key {key!r:.60}; {hint}")
     if not (isinstance(jobs := document.get("jobs"), dict) and jobs):
         raise RefusedError("has no table [jobs.NAME]; write one for each job, with its command")
     with naming("defaults"):

@@ -34,7 +34,9 @@ _STATES_FOR = {
 _PLUGIN_KINDS = ("scheduler", "placement", "predictor")
 
 
-class Place(NamedTuple):
+class Cursor(NamedTuple):
+    """Where in a command line the word to complete stands."""
+
     verb: str
     arguments: int  # before this word
     typed: str
@@ -46,13 +48,13 @@ class Place(NamedTuple):
         return connect(self.uri and os.path.expanduser(self.uri), path=path)
 
 
-def candidates_for(parameter: click.Parameter, place: Place) -> Candidates:
+def candidates_for(parameter: click.Parameter, cursor: Cursor) -> Candidates:
     if isinstance(parameter.type, click.Choice):
         return dict.fromkeys(map(str, parameter.type.choices), "")
     # An option goes by its flag, and an argument by its name in the verb's function.
     key = max(parameter.opts, key=len)
-    if finder := _FINDERS.get(f"{place.verb} {key}") or _FINDERS.get(key):
-        return finder(place)
+    if finder := _FINDERS.get(f"{cursor.verb} {key}") or _FINDERS.get(key):
+        return finder(cursor)
     if parameter.metavar in ("DIR", "[DIR]", "URI|STATE_DIR") or key == "state_dir":
         return "folders"
     is_file = parameter.metavar in ("FILE", "CSV", "TRACE") or isinstance(
@@ -61,78 +63,78 @@ def candidates_for(parameter: click.Parameter, place: Place) -> Candidates:
     return "files" if is_file else {}
 
 
-def _listed(place: Place) -> Iterator[JobGlance]:
+def _listed(cursor: Cursor) -> Iterator[JobGlance]:
     """The jobs of the instance, or of the child that `12/` at the word's start names."""
-    below = place.typed.rpartition("/")[0]
-    with place.client(below) as client:
-        seen: Glance = client.glance(_JOBS_OF_A_KIND)
-    for job in *seen.running, *seen.queue, *seen.ended:
+    below = cursor.typed.rpartition("/")[0]
+    with cursor.client(below) as client:
+        glance: Glance = client.glance(_JOBS_OF_A_KIND)
+    for job in *glance.running, *glance.queue, *glance.ended:
         job.id = f"{below}/{job.id}".lstrip("/")
         yield job
 
 
-def _jobs(place: Place) -> Words:
-    states = _STATES_FOR.get(place.verb, STATES)
+def _jobs(cursor: Cursor) -> Words:
+    states = _STATES_FOR.get(cursor.verb, STATES)
     return {
         job.id: f"{job.state}: {job.name}"
-        for job in _listed(place)
+        for job in _listed(cursor)
         if job.state in states or any((job.counts or {}).get(state) for state in states)
     }
 
 
-def _children(place: Place) -> Words:
-    started = (job for job in _listed(place._replace(path=None)) if job.state != PENDING)
+def _children(cursor: Cursor) -> Words:
+    started = (job for job in _listed(cursor._replace(path=None)) if job.state != PENDING)
     return {job.id: f"{job.state}: {job.name}" for job in started if job.is_child}
 
 
-def _names(place: Place) -> Words:
-    return {job.name: "" for job in _listed(place._replace(typed=""))}
+def _names(cursor: Cursor) -> Words:
+    return {job.name: "" for job in _listed(cursor._replace(typed=""))}
 
 
-def _dependencies(place: Place) -> Words:
-    done, comma, clause = place.typed.rpartition(",")
+def _dependencies(cursor: Cursor) -> Words:
+    done, comma, clause = cursor.typed.rpartition(",")
     head, colon, _ = clause.rpartition(":")
     if not colon:
         return {f"{done}{comma}{kind}:": "" for kind in get_args(DependencyKind)}
-    jobs = _jobs(place._replace(typed=""))
+    jobs = _jobs(cursor._replace(typed=""))
     return {f"{done}{comma}{head}:{job}": about for job, about in jobs.items()}
 
 
-def _states(place: Place) -> Words:
-    done, comma, _ = place.typed.rpartition(",")
+def _states(cursor: Cursor) -> Words:
+    done, comma, _ = cursor.typed.rpartition(",")
     return {f"{done}{comma}{state}": "" for state in STATES if state not in done.split(",")}
 
 
-def _nodes(place: Place) -> Words:
-    with place.client() as client:
+def _nodes(cursor: Cursor) -> Words:
+    with cursor.client() as client:
         info = client.info()
-    if place.verb == "undrain":
+    if cursor.verb == "undrain":
         return dict(info["drained"])
     return {node: "" for node in info["nodes"] if node not in info["drained"]}
 
 
-def _plugins(kind: str) -> Callable[[Place], Candidates]:
-    def find(place: Place) -> Candidates:
+def _plugins(kind: str) -> Callable[[Cursor], Candidates]:
+    def find(cursor: Cursor) -> Candidates:
         from nestor.scheduler_plugins.registry import available
 
         names = available()[kind]
-        if (place.verb, kind) == ("simulate", "predictor"):
+        if (cursor.verb, kind) == ("simulate", "predictor"):
             names["exact"] = "Knows each job's run time."
-        return names if any(name.startswith(place.typed) for name in names) else "files"
+        return names if any(name.startswith(cursor.typed) for name in names) else "files"
 
     return find
 
 
-def _signals(place: Place) -> Words:
-    prefix = "SIG" if place.typed.startswith("SIG") else ""
+def _signals(cursor: Cursor) -> Words:
+    prefix = "SIG" if cursor.typed.startswith("SIG") else ""
     return {prefix + each.name.removeprefix("SIG"): "" for each in signal.Signals}
 
 
-_FINDERS: dict[str, Callable[[Place], Candidates]] = {
+_FINDERS: dict[str, Callable[[Cursor], Candidates]] = {
     "job": _jobs,
     "jobs": _jobs,
     "nodes": _nodes,
-    "command": lambda place: "files" if place.arguments else "commands",
+    "command": lambda cursor: "files" if cursor.arguments else "commands",
     "signal number": _signals,
     "scheduler set plugin": _plugins("scheduler"),
     "--in": _children,

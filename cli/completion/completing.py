@@ -14,10 +14,10 @@ from typing import Any
 import click
 
 from nestor.api._submit.values import to_list
-from nestor.cli.completion.candidates import Candidates, Place, candidates_for
+from nestor.cli.completion.candidates import Candidates, Cursor, candidates_for
 from nestor.cli.terminal.display import printable, shortened
 
-PATIENCE_SECONDS = 2.0  # for an instance, or a file system, that does not answer
+TIMEOUT_SECONDS = 2.0  # for an instance, or a file system, that does not answer
 _CURSOR = "\0"  # which no word of a command line can hold
 _NEEDS_NO_QUOTES = re.compile(r"[\w.,:=/@%+-]+", re.ASCII)
 
@@ -33,7 +33,7 @@ def answer(root: click.Command, line: str, replaced: str | None = None) -> str:
 
     thread = threading.Thread(target=search, daemon=True)
     thread.start()
-    thread.join(PATIENCE_SECONDS)
+    thread.join(TIMEOUT_SECONDS)
     candidates = found[0] if found else {}
     if isinstance(candidates, str):
         return candidates
@@ -80,7 +80,7 @@ def _complete(root: click.Command, words: list[str], last: str) -> Candidates:
             if isinstance(word, str) and word.endswith(_CURSOR):
                 typed = last if may_be_flag else word.removesuffix(_CURSOR)
                 verb, uri, path = context.command_path, earlier.get("uri"), earlier.get("path")
-                found = candidates_for(parameter, Place(verb, len(before), typed, uri, path))
+                found = candidates_for(parameter, Cursor(verb, len(before), typed, uri, path))
                 return _with_prefix(last.removesuffix(typed), found)
         if not isinstance(command, click.Group):
             return {}

@@ -19,7 +19,7 @@ _FAILURES_SHOWN = 10
 wait_option = click.option("--wait", "waits", is_flag=True, help="Then wait, as `wait` does.")
 
 
-def announce(client: Client, job: Job, *, waits: bool, as_json: bool) -> None:
+def print_submitted(client: Client, job: Job, *, waits: bool, as_json: bool) -> None:
     """Print the id of a job that was just submitted, and wait for it if asked to."""
     if job.existed:
         say(f"job {job.id} was submitted before; it is not submitted again")
@@ -29,19 +29,19 @@ def announce(client: Client, job: Job, *, waits: bool, as_json: bool) -> None:
         (record,) = wait_for(client, [job.id])
         if as_json:
             print_json(record.to_json())
-        raise click.exceptions.Exit(conclude([record]))
+        raise click.exceptions.Exit(explain_exit([record]))
     if as_json:
         print_json({"id": job.id, "existed": job.existed})
 
 
 def wait_for(client: Client, jobs: Sequence[str]) -> list[JobStatus]:
-    report_trouble(client)
+    watch_health(client)
     show_progress(client, jobs)
     return client.wait(*jobs)
 
 
-def report_trouble(client: Client) -> None:
-    """From now on, say what ails the instance. On a full disk, a wait lasts until there is room."""
+def watch_health(client: Client) -> None:
+    """From now on, print changes of health. On a full disk, a wait lasts until there is room."""
 
     def check_health() -> None:
         known = None
@@ -97,7 +97,7 @@ def _count_elements(client: Client, jobs: Sequence[str]) -> dict[str, int]:
     return {state: sum(each.get(state, 0) for each in counts) for state in STATES}
 
 
-def conclude(records: Sequence[JobStatus], *, with_names: bool = False) -> int:
+def explain_exit(records: Sequence[JobStatus], *, with_names: bool = False) -> int:
     """Name the jobs that did not complete, and return the exit status that stands for all."""
     for record in [each for each in records if _lost_processes(each)][:_FAILURES_SHOWN]:
         say(f"job {record.id} completed, but {record.reason}")

@@ -74,7 +74,7 @@ def together(*options: Callable[[Function], Function]) -> Callable[[Function], F
     return decorate
 
 
-def given(options: dict[str, Any]) -> dict[str, Any]:
+def without_unset(options: dict[str, Any]) -> dict[str, Any]:
     """The options that the user gave, so that the API supplies every default."""
     return {
         name: list(value) if isinstance(value, tuple) else value

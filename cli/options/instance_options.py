@@ -7,7 +7,7 @@ import click
 from click import option
 
 from nestor.api._requests.starting import detach, make_settings
-from nestor.cli.options.common import given, together
+from nestor.cli.options.common import together, without_unset
 from nestor.cli.options.job_options import flags, plugin_options
 
 instance_options = together(
@@ -38,8 +38,8 @@ instance_options = together(
 )
 
 
-def bring_up(command: Sequence[str], *, detached: bool, **options: Any) -> None:
-    settings = make_settings(command, **given(options))
+def start_instance(command: Sequence[str], *, detached: bool, **options: Any) -> None:
+    settings = make_settings(command, **without_unset(options))
     if detached:
         print(detach(settings))
         return

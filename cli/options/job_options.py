@@ -11,7 +11,7 @@ import click
 
 from nestor.api._submit.option_types import Option, declared
 from nestor.api.options import ChildOptions, JobOptions, RunOptions
-from nestor.cli.options.common import CommandVerb, Function, given, together
+from nestor.cli.options.common import CommandVerb, Function, together, without_unset
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.formats.directives import script_options
 from nestor.protocol.formats.input_files import naming
@@ -60,7 +60,7 @@ def _beyond(keywords: type, others: type) -> list[str]:
 
 
 job_options = together(
-    flags(name for name in declared(RunOptions) if name != "max_running"),
+    flags(name for name in declared(RunOptions) if name != "max_running"),  # arrays only
     click.option("--jobspec", metavar="FILE", help="Read a Flux version 1 jobspec (YAML or JSON)."),
     click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[--] COMMAND..."),
 )
@@ -112,7 +112,7 @@ def _check_directives(directives: list[str], parse: Callable[[list[str]], click.
 
 def job_request(options: dict[str, Any], *, needs_command: bool = True) -> dict[str, Any]:
     """The keywords for `Client.submit`: those of the jobspec, if any, under those given."""
-    request = given(options)
+    request = without_unset(options)
     if path := request.pop("jobspec", None):
         from nestor.cli.options.jobspec_option import over_jobspec
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from nestor.cli.options.common import given, json_option, together
+from nestor.cli.options.common import json_option, together, without_unset
 from nestor.cli.terminal.display import counted, print_json, say, shortened
 
 name_option = click.option("--name", metavar="GLOB", help="Only jobs with such a name.")
@@ -20,15 +20,15 @@ selection_options = together(
 )
 
 
-def selecting(jobs: Sequence[str], options: dict[str, Any]) -> dict[str, Any]:
+def read_selection(jobs: Sequence[str], options: dict[str, Any]) -> dict[str, Any]:
     """The options that were given, once it is sure that they or `jobs` choose something."""
-    chosen = given(options)
+    chosen = without_unset(options)
     if not jobs and not chosen.keys() & {"all", "state", "name"}:
         raise click.UsageError("no job is named; give ids, --state, --name or --all")
     return chosen
 
 
-def report(done: str, jobs: Sequence[str], *, as_json: bool) -> None:
+def print_affected(done: str, jobs: Sequence[str], *, as_json: bool) -> None:
     if as_json:
         print_json(jobs)
     elif jobs:

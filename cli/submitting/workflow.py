@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from nestor.api.workflow import Workflow
-from nestor.cli.following.waiting import conclude, wait_for
+from nestor.cli.following.waiting import explain_exit, wait_for
 from nestor.cli.options.common import instance
 from nestor.cli.terminal.display import print_json_list, say
 
@@ -36,7 +36,7 @@ def submit_workflow(
             print_json_list(record.to_json() for record in records)
         # A failure has a lower id than all that it cancelled, so the causes are named first.
         by_id = sorted(records, key=lambda record: int(record.id))
-        raise click.exceptions.Exit(conclude(by_id, with_names=True))
+        raise click.exceptions.Exit(explain_exit(by_id, with_names=True))
     if as_json:
         print_json_list(
             {"id": job.id, "name": name, "existed": job.existed} for name, job in jobs.items()

@@ -8,7 +8,7 @@ from rich.text import Text
 from nestor.api._requests.glance import Glance, JobGlance, instance_name
 from nestor.cli.terminal.columns import Cell, Column, Row, bar, lay_out
 from nestor.cli.terminal.display import STATE_COLOURS, counted, printable
-from nestor.cli.terminal.throughput import Pace
+from nestor.cli.terminal.throughput import Throughput
 from nestor.protocol.formats.quantities import format_amount, format_duration, format_rate
 from nestor.protocol.states import ACTIVE, CANCELLED, COMPLETED, FAILED, PENDING, RUNNING, TIMEOUT
 
@@ -42,21 +42,28 @@ class _Section(NamedTuple):
         return [heading, *self.rows[: lines - 1]]
 
 
-def draw(seen: Glance, pace: Pace, width: int, height: int | None, notice: str = "") -> list[Text]:
+def draw(
+    glance: Glance, throughput: Throughput, width: int, height: int | None, notice: str = ""
+) -> list[Text]:
     """With no height, all that the glance holds."""
-    top = [_title(seen), _totals(seen, pace)]
-    if trouble := notice or _trouble(seen.info):
+    top = [_title(glance), _totals(glance, throughput)]
+    if trouble := notice or _trouble(glance.info):
         top.insert(1, Text(printable(trouble), "bold yellow"))
-    waiting = list(_all_waiting(seen))
+    waiting = list(_all_waiting(glance))
     sections = [
         _jobs(
-            "RUNNING", "HOLDS", "TIME", list(_tree(seen, pace)), seen.jobs[RUNNING], seen.running
+            "RUNNING",
+            "HOLDS",
+            "TIME",
+            list(_tree(glance, throughput)),
+            glance.jobs[RUNNING],
+            glance.running,
         ),
-        _jobs("QUEUE", "ASKS FOR", "WAITED", waiting, seen.jobs[PENDING], seen.queue),
-        _Section(["ENDED", "", "", "TIME", ""], [_ended(job) for job in seen.ended]),
+        _jobs("QUEUE", "ASKS FOR", "WAITED", waiting, glance.jobs[PENDING], glance.queue),
+        _Section(["ENDED", "", "", "TIME", ""], [_ended(job) for job in glance.ended]),
     ]
     room = (height or 10**6) - len(top)
-    gauges = _gauges(seen, width, room // 3 if room > 12 else (room - 4) // 2)
+    gauges = _gauges(glance, width, room // 3 if room > 12 else (room - 4) // 2)
     gap = [Text()] * (room > 12)
     lines = top + (gap + gauges if gauges else [])
     wanted = [len(gap) + 1 + len(each.rows) if each.rows else 0 for each in sections]
@@ -80,13 +87,13 @@ def _share(wanted: Sequence[int], room: int) -> list[int]:
     return [first, min(wanted[1], room - first)]
 
 
-def _title(seen: Glance) -> Text:
-    info = seen.info
+def _title(glance: Glance) -> Text:
+    info = glance.info
     facts = [info["state"]]
-    if seen.is_live:
-        facts[0] += f" for {_duration(seen.at - info['started_at'])}"
+    if glance.is_live:
+        facts[0] += f" for {_duration(glance.at - info['started_at'])}"
         if info["end_time"]:
-            facts.append(f"{_duration(info['end_time'] - seen.at)} left")
+            facts.append(f"{_duration(info['end_time'] - glance.at)} left")
     facts += [counted(len(info["nodes"]), "node"), info["scheduler"].rpartition("/")[2]]
     name = printable(instance_name(info))
     return Text.assemble((name, "bold"), "  ", printable(", ".join(facts)))
@@ -98,9 +105,9 @@ def _trouble(info: dict[str, Any]) -> str:
     return "; ".join(filter(None, [info["health"], *notes]))
 
 
-def _totals(seen: Glance, pace: Pace) -> Text:
-    rate = pace.of("")
-    line = _tally(seen.elements) if any(seen.elements.values()) else Text("no jobs yet", "dim")
+def _totals(glance: Glance, throughput: Throughput) -> Text:
+    rate = throughput.of("")
+    line = _tally(glance.elements) if any(glance.elements.values()) else Text("no jobs yet", "dim")
     return Text.assemble(line, f"; {_rate(rate)}" if rate else "")
 
 
@@ -112,25 +119,25 @@ def _tally(counts: dict[str, int]) -> Text:
     )
 
 
-def _gauges(seen: Glance, width: int, lines: int) -> list[Text]:
+def _gauges(glance: Glance, width: int, lines: int) -> list[Text]:
     """The pools, and as many of the fullest edges as there is room for."""
-    beside = width >= _SIDE_BY_SIDE_WIDTH and bool(seen.edges)
-    if not seen.is_live or lines < 1:
+    beside = width >= _SIDE_BY_SIDE_WIDTH and bool(glance.edges)
+    if not glance.is_live or lines < 1:
         return []
     pools = [
-        _gauge(pool, total - seen.free[pool], total, pool)
-        for pool, total in sorted(seen.total.items(), key=lambda pair: _pool_rank(pair[0]))
-        if total and not (pool == "io" and seen.edges and not beside)
-    ][: lines if beside or not seen.edges else max(lines // 2, lines - len(seen.edges), 1)]
+        _gauge(pool, total - glance.free[pool], total, pool)
+        for pool, total in sorted(glance.total.items(), key=lambda pair: _pool_rank(pair[0]))
+        if total and not (pool == "io" and glance.edges and not beside)
+    ][: lines if beside or not glance.edges else max(lines // 2, lines - len(glance.edges), 1)]
     room = lines if beside else lines - len(pools)
-    room -= room > 2 and seen.edge_count > room
-    by_share = sorted(seen.edges, key=lambda edge: -edge["used"] / edge["bandwidth"])[:room]
+    room -= room > 2 and glance.edge_count > room
+    by_share = sorted(glance.edges, key=lambda edge: -edge["used"] / edge["bandwidth"])[:room]
     edges = [
         _gauge(f"{edge['from']} -> {edge['to']}", edge["used"], edge["bandwidth"], "io")
-        for edge in seen.edges
+        for edge in glance.edges
         if edge in by_share
     ]
-    hidden = seen.edge_count - len(edges)
+    hidden = glance.edge_count - len(edges)
     more = [Text(f"and {counted(hidden, 'edge')}, none fuller", "dim")] if hidden and edges else []
     if not beside:
         return (lay_out(_GAUGE_COLUMNS, pools + edges, width) + more)[:lines]
@@ -160,27 +167,29 @@ def _jobs(
     return _Section([title, "", resources, time, ""], rows, max(count - len(listed), 0))
 
 
-def _tree(seen: Glance, pace: Pace, trunk: str | None = None) -> Iterator[Row]:
+def _tree(glance: Glance, throughput: Throughput, trunk: str | None = None) -> Iterator[Row]:
     """Children and arrays first, as each stands for much work."""
-    jobs = sorted(seen.running, key=lambda job: not (job.counts or job.is_child))
+    jobs = sorted(glance.running, key=lambda job: not (job.counts or job.is_child))
     for job in jobs:
         fork, stem = ("└─ ", "   ") if job is jobs[-1] else ("├─ ", "│  ")
         label = Text.assemble(("" if trunk is None else trunk + fork, "dim"), job.id)
-        age = seen.at - (job.started_at or seen.at)
-        yield [label, job.name, _resources(job), _duration(age), _progress(job, age, pace)]
+        age = glance.at - (job.started_at or glance.at)
+        yield [label, job.name, _resources(job), _duration(age), _progress(job, age, throughput)]
         if job.child:
-            yield from _tree(job.child, pace, "" if trunk is None else trunk + stem)
+            yield from _tree(job.child, throughput, "" if trunk is None else trunk + stem)
 
 
-def _progress(job: JobGlance, age: float, pace: Pace) -> Cell:
+def _progress(job: JobGlance, age: float, throughput: Throughput) -> Cell:
     if job.counts:
-        return _elements(job.counts, pace.of(job.id))
+        return _elements(job.counts, throughput.of(job.id))
     if job.child:
         child, cores = job.child, job.child.total.get("core", 0)
         busy = f"{cores - child.free.get('core', 0):,g} of {counted(int(cores), 'core')} busy"
         if not any(child.elements.values()):
             return f"a child with no jobs yet; {busy}"
-        return Text.assemble(_elements(child.elements, pace.of(f"{job.id}/")), (f"; {busy}", "dim"))
+        return Text.assemble(
+            _elements(child.elements, throughput.of(f"{job.id}/")), (f"; {busy}", "dim")
+        )
     limit = f", limit {format_duration(job.time_limit)}" if job.time_limit else ""
     is_close = job.time_limit and age > 0.9 * job.time_limit
     kind = "a child " if job.is_child else ""
@@ -200,21 +209,21 @@ def _elements(counts: dict[str, int], rate: float | None) -> Text:
     return text
 
 
-def _all_waiting(seen: Glance) -> Iterator[Row]:
-    for job in seen.queue:
+def _all_waiting(glance: Glance) -> Iterator[Row]:
+    for job in glance.queue:
         why = [job.reason or ""]
         if job.counts:
             why[0] = f"{job.counts[PENDING]:,} of {sum(job.counts.values()):,}: {why[0]}"
-        if job.expected_start and job.expected_start > seen.at and "begins in" not in why[0]:
-            why.append(f"expected in {_duration(job.expected_start - seen.at)}")
+        if job.expected_start and job.expected_start > glance.at and "begins in" not in why[0]:
+            why.append(f"expected in {_duration(job.expected_start - glance.at)}")
         yield [
             job.id,
             job.name,
             _resources(job),
-            _duration(seen.at - job.submitted_at),
+            _duration(glance.at - job.submitted_at),
             "; ".join(why),
         ]
-    for job in seen.running:
+    for job in glance.running:
         if job.child:
             yield from _all_waiting(job.child)
 

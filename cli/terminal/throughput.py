@@ -12,16 +12,16 @@ _FEWEST_CHANGES = 5  # slow elements get a longer window
 _Sample = tuple[float, int]  # a time, and how many had run to their end
 
 
-class Pace:
+class Throughput:
     """Keys are the ids of arrays, and for whole instances their prefixes: "" or "12/"."""
 
     def __init__(self) -> None:
         self._samples: dict[str, deque[_Sample]] = {}
         self._rates: dict[str, float] = {}
 
-    def note(self, seen: Glance) -> None:
+    def note(self, glance: Glance) -> None:
         earlier, self._samples, self._rates = self._samples, {}, {}
-        for key, began, now, counts in _progress(seen, ""):
+        for key, began, now, counts in _progress(glance, ""):
             ended = counts[COMPLETED] + counts[FAILED] + counts[TIMEOUT]
             # An array's average since its start does until there is something newer.
             samples = earlier.get(key) or deque([(began, 0)] if began else [])
@@ -42,11 +42,11 @@ class Pace:
 
 
 def _progress(
-    seen: Glance, prefix: str
+    glance: Glance, prefix: str
 ) -> Iterator[tuple[str, float | None, float, dict[str, int]]]:
-    yield prefix, None, seen.at, seen.elements
-    for job in seen.running:
+    yield prefix, None, glance.at, glance.elements
+    for job in glance.running:
         if job.counts:
-            yield job.id, job.started_at, seen.at, job.counts
+            yield job.id, job.started_at, glance.at, job.counts
         elif job.child:
             yield from _progress(job.child, f"{job.id}/")

@@ -10,7 +10,7 @@ from nestor.api import Client
 from nestor.api._requests.glance import Glance
 from nestor.cli.terminal.dashboard import draw
 from nestor.cli.terminal.screen import full_screen
-from nestor.cli.terminal.throughput import Pace
+from nestor.cli.terminal.throughput import Throughput
 from nestor.protocol.formats.quantities import format_duration
 
 _LATE_SECONDS = 3.0
@@ -24,18 +24,22 @@ def watch(client: Client, interval_seconds: float) -> Glance | None:
     with full_screen() as screen:
         poller = _Poller(client, interval_seconds, lambda: screen.size[1], screen.wake)
         poller.start()
-        pace, noted = Pace(), None
+        throughput, noted = Throughput(), None
         while True:
-            seen = poller.latest
-            if isinstance(seen, Exception):
-                raise seen
-            if seen and not seen.is_live:
-                return seen
-            if seen and seen is not noted:
-                pace.note(noted := seen)
+            glance = poller.latest
+            if isinstance(glance, Exception):
+                raise glance
+            if glance and not glance.is_live:
+                return glance
+            if glance and glance is not noted:
+                throughput.note(noted := glance)
             width, height = screen.size
             notice = poller.notice()
-            lines = draw(seen, pace, width, height, notice) if seen else [Text(notice[:width])]
+            lines = (
+                draw(glance, throughput, width, height, notice)
+                if glance
+                else [Text(notice[:width])]
+            )
             if lines[0].cell_len + len(hint := "q quits") + 2 <= width:
                 lines[0].append(hint.rjust(width - lines[0].cell_len), "dim")
             screen.show(lines)

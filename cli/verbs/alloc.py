@@ -10,7 +10,7 @@ import click
 
 from nestor.api import Job, NestorError, RefusedError
 from nestor.broker.processes import ProcessTree, send_signal
-from nestor.cli.following.waiting import conclude
+from nestor.cli.following.waiting import explain_exit
 from nestor.cli.options.common import instance
 from nestor.cli.options.job_options import JobVerb, child_options, job_options, job_request
 
@@ -39,7 +39,7 @@ def alloc(**options: Any) -> None:
         status = _run_here(command, child.uri, job)
         with contextlib.suppress(NestorError):  # if the child has ended, its job says why
             child.end_command(status)
-    raise click.exceptions.Exit(conclude([job.wait()]))
+    raise click.exceptions.Exit(explain_exit([job.wait()]))
 
 
 def _run_here(command: Sequence[str], uri: str, job: Job) -> int:

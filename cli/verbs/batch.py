@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from nestor.cli.following.waiting import announce, wait_option
+from nestor.cli.following.waiting import print_submitted, wait_option
 from nestor.cli.options.common import instance, json_option
 from nestor.cli.options.job_options import JobVerb, child_options, job_options, job_request
 
@@ -27,4 +27,4 @@ def batch(waits: bool, as_json: bool, **options: Any) -> None:
     """
     request = job_request(options, needs_command=not options["keep_alive"])
     client = instance()
-    announce(client, client.batch(**request), waits=waits, as_json=as_json)
+    print_submitted(client, client.batch(**request), waits=waits, as_json=as_json)

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from nestor.cli.options.common import Verb, instance
-from nestor.cli.options.selection import report, selecting, selection_options
+from nestor.cli.options.selection import print_affected, read_selection, selection_options
 
 
 @click.command(cls=Verb)
@@ -20,4 +20,6 @@ def cancel(jobs: tuple[str, ...], as_json: bool, **options: Any) -> None:
       nestor cancel --state pending --name "sweep-*"
       nestor cancel --all
     """
-    report("cancelled", instance().cancel(*jobs, **selecting(jobs, options)), as_json=as_json)
+    print_affected(
+        "cancelled", instance().cancel(*jobs, **read_selection(jobs, options)), as_json=as_json
+    )

@@ -4,7 +4,7 @@ import click
 
 from nestor.api.elastic import DeniedError
 from nestor.api.options import ShapeOptions
-from nestor.cli.options.common import Verb, given, instance
+from nestor.cli.options.common import Verb, instance, without_unset
 from nestor.cli.options.job_options import flags_of
 from nestor.cli.terminal.display import say
 
@@ -27,7 +27,7 @@ def grow(job: str | None, timeout: str | None, **amounts: Any) -> None:
       nestor grow 14 -n 4
     """
     try:
-        instance().grow(job, timeout=timeout, **given(amounts))
+        instance().grow(job, timeout=timeout, **without_unset(amounts))
     except DeniedError as error:
         say(f"denied: {error}")
         raise click.exceptions.Exit(1) from None

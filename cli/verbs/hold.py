@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from nestor.cli.options.common import Verb, instance
-from nestor.cli.options.selection import report, selecting, selection_options
+from nestor.cli.options.selection import print_affected, read_selection, selection_options
 
 
 @click.command(cls=Verb)
@@ -18,4 +18,4 @@ def hold(jobs: tuple[str, ...], as_json: bool, **options: Any) -> None:
       nestor hold 12
       nestor hold --name "sweep-*"
     """
-    report("held", instance().hold(*jobs, **selecting(jobs, options)), as_json=as_json)
+    print_affected("held", instance().hold(*jobs, **read_selection(jobs, options)), as_json=as_json)

@@ -5,7 +5,7 @@ import click
 
 from nestor.api._requests.starting import make_settings
 from nestor.api._submit.values import to_seconds
-from nestor.cli.options.common import Verb, given, target
+from nestor.cli.options.common import Verb, target, without_unset
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.formats.input_files import naming
 
@@ -37,4 +37,4 @@ def join(idle: str | None, name: str | None, **options: Any) -> None:
     with naming("idle"):
         idle_seconds = None if idle is None else to_seconds(idle, bare_unit_seconds=1)
     os.environ.pop("NESTOR_URI", None)  # a batch job inherits it from where it was submitted
-    join_instance(make_settings(**given(options)), name, idle_seconds)
+    join_instance(make_settings(**without_unset(options)), name, idle_seconds)

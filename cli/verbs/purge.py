@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from nestor.cli.options.common import Verb, given, instance
+from nestor.cli.options.common import Verb, instance, without_unset
 from nestor.cli.options.selection import selection_options
 from nestor.cli.terminal.display import counted, print_json, say, shortened
 from nestor.protocol.formats.quantities import format_size
@@ -27,9 +27,9 @@ def purge(jobs: tuple[str, ...], as_json: bool, **options: Any) -> None:
       nestor purge --state completed --older-than 2d
       nestor purge --all
     """
-    if not (jobs or given(options)):
+    if not (jobs or without_unset(options)):
         raise click.UsageError("no job is named; give ids, --state, --name, --older-than or --all")
-    purged = instance().purge(*jobs, **given(options))
+    purged = instance().purge(*jobs, **without_unset(options))
     freed = f"freed {format_size(purged.freed_bytes)}"
     if as_json:
         print_json(purged._asdict())

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from nestor.cli.options.common import Verb, instance
-from nestor.cli.options.selection import report, selecting, selection_options
+from nestor.cli.options.selection import print_affected, read_selection, selection_options
 
 
 @click.command(cls=Verb)
@@ -16,4 +16,6 @@ def release(jobs: tuple[str, ...], as_json: bool, **options: Any) -> None:
       nestor release 12
       nestor release --all
     """
-    report("released", instance().release(*jobs, **selecting(jobs, options)), as_json=as_json)
+    print_affected(
+        "released", instance().release(*jobs, **read_selection(jobs, options)), as_json=as_json
+    )

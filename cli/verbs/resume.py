@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from nestor.cli.options.common import Verb, target
-from nestor.cli.options.instance_options import bring_up, instance_options
+from nestor.cli.options.instance_options import instance_options, start_instance
 from nestor.protocol.errors import RefusedError
 
 
@@ -24,4 +24,4 @@ def resume(state_dir: str | None, **options: Any) -> None:
     uri, path = target()
     if path:
         raise RefusedError("a child resumes with its parent; resume the root, without --in")
-    bring_up((), state_dir=state_dir or uri, resume=True, **options)
+    start_instance((), state_dir=state_dir or uri, resume=True, **options)

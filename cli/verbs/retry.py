@@ -5,7 +5,7 @@ import click
 from nestor.api.options import Changes
 from nestor.cli.options.common import Verb, instance
 from nestor.cli.options.job_options import flags_of
-from nestor.cli.options.selection import report, selecting, selection_options
+from nestor.cli.options.selection import print_affected, read_selection, selection_options
 
 
 @click.command(cls=Verb)
@@ -23,4 +23,6 @@ def retry(jobs: tuple[str, ...], as_json: bool, **options: Any) -> None:
       nestor retry 12 --state timeout -t 2h --mem 16G
       nestor retry --all
     """
-    report("retried", instance().retry(*jobs, **selecting(jobs, options)), as_json=as_json)
+    print_affected(
+        "retried", instance().retry(*jobs, **read_selection(jobs, options)), as_json=as_json
+    )

@@ -10,7 +10,7 @@ import click
 
 from nestor.api import Job, NestorError
 from nestor.cli.following.output import both_streams, copy_output, label_option
-from nestor.cli.following.waiting import conclude, report_trouble
+from nestor.cli.following.waiting import explain_exit, watch_health
 from nestor.cli.options.common import instance
 from nestor.cli.options.job_options import JobVerb, job_options, job_request
 from nestor.cli.terminal.display import say
@@ -44,7 +44,7 @@ def run(label: bool, **options: Any) -> None:
         # In the background, reading the terminal should fail and not suspend this process.
         signal.signal(signal.SIGTTIN, signal.SIG_IGN)
         threading.Thread(target=_forward_input, args=(job,), daemon=True).start()
-    report_trouble(client)
+    watch_health(client)
     if job.existed and job.status().reason == PURGED:
         say(f"job {job.id} has run before, and its output was purged")
     elif "output" not in request:  # which takes stderr too, unless that has a file of its own
@@ -55,7 +55,7 @@ def run(label: bool, **options: Any) -> None:
     record = job.wait()
     if record.reason == f"exited with status {record.exit_code}":
         raise click.exceptions.Exit(record.exit_status)  # the program has had its own say
-    raise click.exceptions.Exit(conclude([record]))
+    raise click.exceptions.Exit(explain_exit([record]))
 
 
 def _catch_signals() -> SimpleQueue[int]:

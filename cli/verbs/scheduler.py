@@ -2,7 +2,7 @@ from collections.abc import Mapping
 
 import click
 
-from nestor.cli.options.common import Verb, given, instance, json_option
+from nestor.cli.options.common import Verb, instance, json_option, without_unset
 from nestor.cli.options.job_options import plugin_options
 from nestor.cli.terminal.display import print_json, table
 
@@ -48,7 +48,7 @@ def get_plugins(as_json: bool) -> None:
 @json_option
 def set_plugins(plugin: str | None, as_json: bool, **options: str | None) -> None:
     """Swap plugins, while jobs run and wait."""
-    if not (choices := given({"scheduler": plugin}) | given(options)):
+    if not (choices := without_unset({"scheduler": plugin}) | without_unset(options)):
         raise click.UsageError("name a scheduler, a --placement or a --predictor")
     _show(instance().plugins(**choices)["current"], as_json)
 

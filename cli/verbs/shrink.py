@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from nestor.api.options import ShapeOptions
-from nestor.cli.options.common import Verb, given, instance
+from nestor.cli.options.common import Verb, instance, without_unset
 from nestor.cli.options.job_options import flags_of
 
 
@@ -23,4 +23,4 @@ def shrink(job: str | None, force: bool, **amounts: Any) -> None:
       nestor shrink -N 1
       nestor --in 12 shrink -n 8 --force
     """
-    instance().shrink(job, force=force, **given(amounts))
+    instance().shrink(job, force=force, **without_unset(amounts))

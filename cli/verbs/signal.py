@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from nestor.cli.options.common import Verb, instance
-from nestor.cli.options.selection import report, selecting, selection_options
+from nestor.cli.options.selection import print_affected, read_selection, selection_options
 
 
 @click.command(cls=Verb)
@@ -19,8 +19,8 @@ def signal(number: str, jobs: tuple[str, ...], as_json: bool, **options: Any) ->
       nestor signal USR1 12
       nestor signal STOP --name "sweep-*"
     """
-    report(
+    print_affected(
         "signalled",
-        instance().signal(*jobs, signal=number, **selecting(jobs, options)),
+        instance().signal(*jobs, signal=number, **read_selection(jobs, options)),
         as_json=as_json,
     )

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from nestor.cli.options.common import CommandVerb, target
-from nestor.cli.options.instance_options import bring_up, instance_options
+from nestor.cli.options.instance_options import instance_options, start_instance
 from nestor.protocol.errors import RefusedError
 
 
@@ -31,4 +31,4 @@ def start(command: tuple[str, ...], detached: bool, keep_alive: bool, **options:
         raise RefusedError("start makes a new instance; use --state-dir, or `batch` for a child")
     if not command and not detached:
         command = (os.environ.get("SHELL") or "/bin/sh",)
-    bring_up(command, detached=detached, keep_alive=keep_alive or not command, **options)
+    start_instance(command, detached=detached, keep_alive=keep_alive or not command, **options)

@@ -6,7 +6,7 @@ import click
 
 from nestor.api import Client, JobStatus
 from nestor.cli.following.waiting import have_ended
-from nestor.cli.options.common import Verb, given, instance, json_option
+from nestor.cli.options.common import Verb, instance, json_option, without_unset
 from nestor.cli.options.selection import name_option, state_option
 from nestor.cli.terminal.display import counted, print_json, print_json_list, say
 from nestor.cli.terminal.job_table import job_table, tree_table
@@ -41,7 +41,7 @@ def status(
       nestor status --tree --watch
       nestor status 12 --csv > results.csv
     """
-    filters = given(filters)
+    filters = without_unset(filters)
     if tree and (jobs or filters):
         raise click.UsageError("--tree takes no ids or filters; choose its root with --in")
     if watch and as_json:

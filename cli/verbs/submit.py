@@ -2,8 +2,8 @@ from typing import Any
 
 import click
 
-from nestor.cli.following.waiting import announce, wait_option
-from nestor.cli.options.common import given, instance, json_option
+from nestor.cli.following.waiting import print_submitted, wait_option
+from nestor.cli.options.common import instance, json_option, without_unset
 from nestor.cli.options.job_options import JobVerb, array_options, job_options, job_request
 
 
@@ -33,7 +33,9 @@ def submit(workflow: str | None, dry_run: bool, waits: bool, as_json: bool, **op
     if workflow is not None:
         from nestor.cli.submitting.workflow import submit_workflow
 
-        submit_workflow(workflow, given(options), dry_run=dry_run, waits=waits, as_json=as_json)
+        submit_workflow(
+            workflow, without_unset(options), dry_run=dry_run, waits=waits, as_json=as_json
+        )
         return
     request = job_request(options)
     if dry_run:
@@ -42,4 +44,4 @@ def submit(workflow: str | None, dry_run: bool, waits: bool, as_json: bool, **op
         show(preview_job(request), as_json=as_json)
         return
     client = instance()
-    announce(client, client.submit(**request), waits=waits, as_json=as_json)
+    print_submitted(client, client.submit(**request), waits=waits, as_json=as_json)

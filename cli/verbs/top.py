@@ -47,20 +47,20 @@ def top(interval: str, once: bool, as_json: bool) -> None:
         _print_frame(last)
 
 
-def _print_frame(seen: "Glance") -> None:
+def _print_frame(glance: "Glance") -> None:
     from rich.console import Console
 
     from nestor.cli.terminal.dashboard import draw
-    from nestor.cli.terminal.throughput import Pace
+    from nestor.cli.terminal.throughput import Throughput
 
-    console, pace = Console(soft_wrap=True), Pace()
-    pace.note(seen)
+    console, throughput = Console(soft_wrap=True), Throughput()
+    throughput.note(glance)
     is_terminal = sys.stdout.isatty()
     size = (console.width, max(console.height - 2, 2)) if is_terminal else (_UNLIMITED_WIDTH, None)
     with console.capture() as frame:
-        for line in draw(seen, pace, *size):
+        for line in draw(glance, throughput, *size):
             console.print(line)
     print(frame.get(), end="", flush=True)
-    if not seen.is_live:
-        left = " with work left" if seen.queue else ""
-        say(f"the instance has {seen.info['state']}{left}")
+    if not glance.is_live:
+        left = " with work left" if glance.queue else ""
+        say(f"the instance has {glance.info['state']}{left}")

@@ -5,7 +5,7 @@ import click
 from nestor.api.options import Changes
 from nestor.cli.options.common import Verb, instance
 from nestor.cli.options.job_options import flags_of
-from nestor.cli.options.selection import report, selecting, selection_options
+from nestor.cli.options.selection import print_affected, read_selection, selection_options
 
 
 @click.command(cls=Verb)
@@ -20,4 +20,6 @@ def update(jobs: tuple[str, ...], as_json: bool, **options: Any) -> None:
       nestor update 12 --max-running 100
       nestor update --name "urgent-*" --priority 10
     """
-    report("updated", instance().update(*jobs, **selecting(jobs, options)), as_json=as_json)
+    print_affected(
+        "updated", instance().update(*jobs, **read_selection(jobs, options)), as_json=as_json
+    )

@@ -1,7 +1,7 @@
 import click
 
 from nestor.api import Client
-from nestor.cli.following.waiting import conclude, report_trouble, show_progress, wait_for
+from nestor.cli.following.waiting import explain_exit, show_progress, wait_for, watch_health
 from nestor.cli.options.common import Verb, instance, json_option
 from nestor.cli.terminal.display import print_json_list, say, tally
 from nestor.protocol.states import CANCELLED, FAILED, TIMEOUT
@@ -28,7 +28,7 @@ def wait(jobs: tuple[str, ...], everything: bool, as_json: bool) -> None:
     client = instance()
     if jobs:
         records = wait_for(client, jobs)
-        status = conclude(records)
+        status = explain_exit(records)
     else:
         status = _wait_for_all(client)
         records = client.status(all=True) if as_json else []
@@ -38,7 +38,7 @@ def wait(jobs: tuple[str, ...], everything: bool, as_json: bool) -> None:
 
 
 def _wait_for_all(client: Client) -> int:
-    report_trouble(client)
+    watch_health(client)
     show_progress(client, ())
     client.wait_all()
     counts = client.counts()["jobs"]

@@ -21,8 +21,8 @@ SHELLS = {
 
 
 @pytest.fixture(autouse=True)
-def patience(monkeypatch):
-    monkeypatch.setattr(completing, "PATIENCE_SECONDS", 60)
+def long_timeout(monkeypatch):
+    monkeypatch.setattr(completing, "TIMEOUT_SECONDS", 60)
 
 
 def offered(line, replaced=None):

@@ -10,7 +10,7 @@ import pytest
 
 from nestor.api import RefusedError, connect
 from nestor.cli.terminal.dashboard import draw
-from nestor.cli.terminal.throughput import Pace
+from nestor.cli.terminal.throughput import Throughput
 from support.data import REPOSITORY
 from support.terminal import Terminal
 
@@ -26,8 +26,8 @@ def terminal():
         yield terminal
 
 
-def frame(seen, width=200, height=None, pace=None):
-    return [line.plain for line in draw(seen, pace or Pace(), width, height)]
+def frame(seen, width=200, height=None, throughput=None):
+    return [line.plain for line in draw(seen, throughput or Throughput(), width, height)]
 
 
 def has_line(lines, pattern):
@@ -68,7 +68,7 @@ def test_a_busy_tree_at_every_size(nestor, gate, wait_until):
 
     for width in 1, 2, 9, 30, 49, 69, 80, 109, 110, 300:
         for height in 1, 2, 3, 5, 8, 14, 15, 24, 70:
-            lines = draw(seen, Pace(), width, height)
+            lines = draw(seen, Throughput(), width, height)
             assert 0 < len(lines) <= height
             assert max(line.cell_len for line in lines) <= width
     small = frame(seen, 80, 12)
@@ -91,21 +91,23 @@ def test_the_queue_is_in_its_order_and_bounded(client, gate, wait_until):
 def test_the_pace_follows_the_latest_half_minute(client, gate, wait_until):
     client.submit(gate.command, array="1-100000")
     seen = wait_until(lambda: (seen := client.glance()).running and seen)
-    (array,), pace = seen.running, Pace()
+    (array,), throughput = seen.running, Throughput()
 
     def after(seconds, completed):
         counts = array.counts | {"completed": completed, "pending": 99_996 - completed}
         running = [dataclasses.replace(array, counts=counts)]
         later = dataclasses.replace(seen, at=array.started_at + seconds, running=running)
-        pace.note(later)
+        throughput.note(later)
         return later
 
-    assert has_line(frame(after(10, 1000), pace=pace), "1,000/100,000, 100/s, 16m30s left")
+    assert has_line(
+        frame(after(10, 1000), throughput=throughput), "1,000/100,000, 100/s, 16m30s left"
+    )
     for second in range(1, 41):
         after(10 + second, 1000 + 10 * second)
-    assert pace.of(array.id) == pytest.approx(10)
+    assert throughput.of(array.id) == pytest.approx(10)
     after(51, 5)  # as after `retry`
-    assert pace.of(array.id) is None
+    assert throughput.of(array.id) is None
 
 
 def test_a_child_that_hangs_hides_nothing_else(client, wait_until):

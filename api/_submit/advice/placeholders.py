@@ -60,9 +60,9 @@ def review_options(spec: JobSpec, cwd: bytes, array: Array) -> Iterator[str]:
         if b"{}" in path:
             yield "{} stays as it is in a path; write {index}, {item} or {id}"
         for width, letter in re.findall(rb"%([0-9]{0,2})([aAjJINnstux])", path):
-            cure = _PERCENT.get(letter, "").replace("}", f":0{int(width)}d}}" if width else "}")
-            cure = cure or "{id}, {index} or {attempt}"
-            yield f"%{(width + letter).decode()} stays as it is in a path; write {cure}"
+            hint = _PERCENT.get(letter, "").replace("}", f":0{int(width)}d}}" if width else "}")
+            hint = hint or "{id}, {index} or {attempt}"
+            yield f"%{(width + letter).decode()} stays as it is in a path; write {hint}"
         for variable in re.findall(rb"\$(?:\{\w+\}|[A-Za-z_]\w*)", path):
             yield (
                 f"{os.fsdecode(variable)} stays as it is in a path, as no shell reads that; "
@@ -85,8 +85,8 @@ def review_items(
     is_read = re.search(rb"NESTOR_(ITEM|ARRAY_INDEX)", b" ".join([*argv, script.code]))
     may_be_read = b"/" in argv[0] and not script.text  # by a compiled program of one's own
     if not (is_passed or is_read or may_be_read):
-        cure = _braced(array.names[2]) if array.columns else "{item}"
-        yield f"every element runs the same command; write {cure} where its item belongs"
+        hint = _braced(array.names[2]) if array.columns else "{item}"
+        yield f"every element runs the same command; write {hint} where its item belongs"
     if script.is_shell and not script.is_file and not re.fullmatch(rb"\{[^{}]*\}", script.text):
         bare = re.sub(rb"""'[^']*'|"[^"$`]*\"""", b"", script.text)
         for name in {f.name for f in fields(bare, array.names[1:]) if not f.format}:

@@ -86,9 +86,9 @@ def _missing_variables(script: Script, spec: JobSpec, variables: Container[bytes
         if name not in variables and not re.search(rb"\b%s=" % name, script.code)
     ]
     if missing:
-        cures = [f"${_OURS[name]} for {name}" for name in missing if name in _OURS]
-        cure = f"Nestor has {_some(cures)}" if cures else "--env sets a variable, or passes one on"
-        yield f"{script.name} reads {_some(missing)}, which the job will not have; {cure}"
+        hints = [f"${_OURS[name]} for {name}" for name in missing if name in _OURS]
+        hint = f"Nestor has {_some(hints)}" if hints else "--env sets a variable, or passes one on"
+        yield f"{script.name} reads {_some(missing)}, which the job will not have; {hint}"
     if not (spec.indexes or spec.child) and script.is_shell:
         for name in re.findall(rb"\$(NESTOR_ARRAY_INDEX|NESTOR_ITEM)\b", script.code)[:1]:
             if b"nestor " not in script.code:
