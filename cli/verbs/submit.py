@@ -25,7 +25,7 @@ def submit(workflow: str | None, dry_run: bool, waits: bool, as_json: bool, **op
     Examples:
       nestor submit -n 4 -t 10m ./simulate in.dat
       nestor submit --each-line files.txt gzip -k {item}
-      nestor submit --each-row sweep.csv --cwd 'run{index:03d}' -c {cores} ./simulate {alpha}
+      nestor submit --each-row sweep.csv --cwd "run{index:03d}" -c {cores} ./simulate {alpha}
       nestor submit --commands tasks.txt --dry-run
       nestor submit --dependency afterok:12 --wait ./summarize
       nestor submit --workflow pipeline.toml --wait
