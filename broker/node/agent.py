@@ -110,8 +110,12 @@ class Node:
         self._output.sync_now()
 
     def renew(self, until: float, clock_offset: float) -> None:
-        self._lease = orders.Lease(until, clock_offset)
-        self._send([self._lease])
+        earlier, self._lease = self._lease, orders.Lease(until, clock_offset)
+        if earlier and earlier in self._backlog and time.monotonic() < earlier.until:
+            # The next launcher would take a lease that ended while it waited for one that lapsed.
+            self._backlog[self._backlog.index(earlier)] = self._lease
+        else:
+            self._send([self._lease])
         self.log.clock_offset = clock_offset
         self.log.append()  # what a full disk has refused
         if self._lease_timer:

@@ -95,6 +95,17 @@ def test_stop_ends_although_the_launcher_hangs_and_cannot_be_reaped(nestor, star
         assert not is_alive(pid)
 
 
+def test_a_replacement_that_waits_for_a_stuck_task_keeps_the_lease(nestor, start, gate):
+    client, witness = start(), Witness(gate)
+    client.submit(witness.command)
+    ((_, pid),) = witness.await_starts(1)
+    with unreapable(pid):
+        launcher_of(client).kill()
+        witness.await_starts(2)
+    assert f"(pid {pid})" in notes(nestor, "process-stuck")[0]
+    assert not notes(nestor, "lease-expired")
+
+
 @pytest.mark.parametrize("shape", [{"array": 32}, {"tasks": 32}], ids=["array", "tasks"])
 def test_a_burst_of_slow_starts_that_outlasts_the_lease_kills_nothing(nestor, start, gate, shape):
     (nestor.cwd / "sitecustomize.py").write_text(SLOW_STARTS)
