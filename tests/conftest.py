@@ -14,6 +14,7 @@ pytest.register_assert_rewrite("support")
 
 from support import leaks, waiting  # noqa: E402
 from support.command import Nestor  # noqa: E402
+from support.simulation.cluster import Cluster  # noqa: E402
 
 # A shell's background job ignores these, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -55,6 +56,20 @@ def client(nestor, monkeypatch):
     client = connect(nestor.start("--cores", 4, "--grace", "1s"))
     yield client
     client.close()
+
+
+@pytest.fixture
+def simulated():
+    """Makes instances in simulated time, which need no process; see support/simulation."""
+    clusters = []
+
+    def make(*arguments, **options):
+        clusters.append(Cluster(*arguments, **options))
+        return clusters[-1]
+
+    yield make
+    for cluster in clusters:
+        cluster.close()
 
 
 @pytest.fixture

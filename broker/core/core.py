@@ -86,7 +86,7 @@ class Core:
             case events.OutputWanted(id):
                 self._begin_request(id, self._read_output(event))
             case events.Abandoned(id):
-                if procedure := self._requests.pop(id, None):
+                if procedure := self._requests.get(id):
                     state.procedures.abandon(procedure)
             case events.ClientConnected(client):
                 instance.client_jobs.on_connected(client)
@@ -169,8 +169,10 @@ class Core:
             reply = Reply(id, None, error)
         except Exception as error:
             raise RequestFailedError(id) from error
-        self._requests.pop(id, None)
-        self._state.effects.append(reply)
+        finally:
+            procedure = self._requests.pop(id, None)
+        if not (procedure and procedure.is_abandoned):
+            self._state.effects.append(reply)
 
     def _read_output(self, wanted: events.OutputWanted) -> Steps[Any]:
         node = self._state.nodes.get(wanted.node)

@@ -68,15 +68,14 @@ def _validate_job(instance: Instance, job: Job) -> None:
     progress, gated = job.progress, IdSet()
     for positions in progress.gates.values():
         gated.update(positions)
-    lent = [loans.lent.get(job.id, IdSet()) for loans in instance.lender.loans_of(job)]
-    places = [
-        *(progress.ready, IdSet.of(progress.attempts), IdSet.of(progress.delayed), gated),
-        *(positions & progress.unfinished for positions in lent),
-    ]
+    loans = instance.lender.loans_of(job)
+    lent = [each.lent[job.id] & progress.unfinished for each in loans if job.id in each.lent]
+    places = [IdSet.of(each) for each in (progress.attempts, progress.delayed) if each]
+    places += filter(None, (progress.ready, gated, *lent))
     found = IdSet()
     for positions in places:
-        assert not found & positions, f"an element of {name} is in two places"
         found.update(positions)
+    assert len(found) == sum(map(len, places)), f"an element of {name} is in two places"
     assert found == progress.unfinished, f"an element of {name} is lost, or lives on after its end"
     ended = sum(progress.counts.values())
     assert ended + len(found) == job.template.size, f"{name} miscounts its elements"
@@ -101,16 +100,17 @@ def _validate_ledger(state: State) -> None:
     """Each run is one attempt's, and no core is held twice."""
     on_ledger = set(state.dispatcher.running)
     assert {attempt.run for attempt in state.attempts.values() if attempt.run} <= on_ledger
-    held = Allocation()
+    unsynced = (state.changes, *state.committing)
+    held: Counter[str] = Counter()  # the cores of each node, as bits
     for run in on_ledger:
+        attempt = run.owner
         # Resources that are kept for a successor are free once their attempt's end is synced.
-        is_kept = any(run.owner.id in each.attempts for each in (state.changes, *state.committing))
-        assert run.owner.run is run or is_kept, f"job {run.job.id} has not freed its resources"
+        is_kept = attempt.run is None and any(attempt.id in each.attempts for each in unsynced)
+        assert attempt.run is run or is_kept, f"job {run.job.id} has not freed its resources"
         for node, part in run.allocation.parts.items():
-            if run.owner.run is None or node in run.owner.open_nodes:
-                twice = node in held.parts and part.cores & held.parts[node].cores
-                assert not twice, f"a core of {node} is held twice"
-                held += run.allocation.on([node])
+            if node in attempt.open_nodes:
+                assert not part.cores & held[node], f"a core of {node} is held twice"
+                held[node] |= part.cores
 
 
 def _validate_standby(state: State) -> None:

@@ -79,12 +79,11 @@ class OwnGrant:
         self.holdings = holdings
         self.graph = state.granted = ResourceGraph.unpack(holdings.graph)
         nodes.graph_is_stale = True
-        given_back = nodes.withheld if self._leaving_token in holdings.applied else Allocation()
-        if given_back:
+        if self._leaving_token in holdings.applied:
+            before = before.without(nodes.withheld)  # the broker of such a node signs off by itself
             self.withhold(Allocation(), None)
-        # The broker of a node that was given back signs off by itself.
         for node in before.nodes:
-            if node.name not in self.graph.vertices and node.name not in given_back.nodes:
+            if node.name not in self.graph.vertices:
                 sessions.on_gone(state, nodes, node.name, "was lost by the parent")
         control.set_horizon(state, holdings.horizon)
 

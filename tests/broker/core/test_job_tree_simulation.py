@@ -3,51 +3,56 @@
 NESTOR_TEST_SEEDS=500 runs more of them. A failure names its seed, which `simulate` replays.
 """
 
-import functools
 import os
 
 import pytest
 
-from nestor.broker.core.child import own_grant
-from nestor.broker.core.parent import grants
-from support.tree_simulation.chaos import simulate
+from nestor.broker.core.child.shrinks import Shrinks
+from nestor.broker.core.fan_out import lending
+from nestor.broker.core.jobs import ending, standby
+from nestor.broker.core.parent import shrink
+from nestor.broker.core.parent.grant import Grant
+from support.simulation.chaos import JOBS, TREE, simulate
 
-QUICK = range(6)
-SEEDS = range(int(os.environ.get("NESTOR_TEST_SEEDS", len(QUICK))))
-
-history = functools.cache(simulate)
-
-
-@pytest.mark.parametrize("seed", SEEDS)
-def test_the_rules_hold_and_nothing_is_lost(seed):
-    assert history(seed)["steps"] > 1000
+MORE_SEEDS = range(int(os.environ.get("NESTOR_TEST_SEEDS", 0)))
 
 
-def test_the_quick_histories_reach_every_level():
-    seen = {what for seed in QUICK for what in history(seed)}
+def test_the_rules_hold_at_every_level_of_a_tree():
+    seen = {what for seed in range(6) for what in +simulate(seed, 40, TREE)}
     changes = {(depth, kind) for depth in range(4) for kind in ("grown", "shrunk", "grow-denied")}
-    assert seen >= {*changes, (0, "recalled"), (1, "recalled"), (1, "node-lost"), "adopted"}
+    assert seen >= {*changes, (0, "recalled"), (1, "recalled"), (1, "node-lost"), "adopted grants"}
 
 
-@pytest.mark.parametrize("seed", SEEDS[::3])
-def test_cores_that_are_kept_for_a_successor_always_come_back(seed):
-    assert simulate(seed, seconds=20, chains=True)["kept for a successor"]
+def test_no_job_is_lost_or_runs_twice_at_once():
+    seen = {what for seed in range(4) for what in +simulate(seed, 30, JOBS)}
+    kinds = ("retrying", "retried", "timeout", "held", "updated", "requeued", "instance-paused")
+    assert seen >= {*((0, kind) for kind in kinds), "kept for a successor", "FilesWritten"}
+    assert seen >= {"stood by", "ran in a fan-out", "cancelled with its client"}
+
+
+@pytest.mark.parametrize("seed", MORE_SEEDS)
+@pytest.mark.parametrize("users", [TREE, JOBS], ids=["tree", "jobs"])
+def test_more_histories(users, seed):
+    assert simulate(seed, 60, users)["steps"] > 1000
 
 
 def test_a_seed_replays():
-    assert simulate(3, seconds=10) == simulate(3, seconds=10)
+    assert simulate(3, 5, TREE | JOBS) == simulate(3, 5, TREE | JOBS)
 
 
 @pytest.mark.parametrize(
-    ("module", "name", "flaw"),
+    ("users", "owner", "name", "flaw"),
     [
-        (own_grant, "_excess", lambda *_: grants.Allocation()),  # gives back what is still in use
-        (grants, "is_settled", lambda attempt, after=0: attempt.tenancy.version > after),
-        (grants, "_free", lambda *_: None),  # loses what was given back
+        (TREE, Shrinks, "_is_unused", lambda *_: True),  # gives back what is still in use
+        (TREE, Grant, "is_settled", lambda grant, after=0: grant.version > after),  # before its sync
+        (TREE, shrink, "_free", lambda *_: None),  # loses what was given back
+        (JOBS, standby, "count", lambda attempt, change: None),
+        (JOBS, lending, "take_inventory", lambda _, loans, __: vars(loans).update(needs_inventory=0)),
+        (JOBS, ending, "kill_parts", lambda *_: None),
     ],
 )
-def test_a_flaw_is_caught(monkeypatch, module, name, flaw):
-    monkeypatch.setattr(module, name, flaw)
+def test_a_flaw_is_caught(monkeypatch, users, owner, name, flaw):
+    monkeypatch.setattr(owner, name, flaw)
     with pytest.raises(AssertionError):
-        for seed in QUICK:
-            simulate(seed)
+        for seed in range(6):
+            simulate(seed, 40, users)

@@ -1,92 +1,167 @@
-"""Requests to a leader, which are repeated to the next if it dies, and those who make them."""
+"""The way from a client to a simulated leader. Requests are repeated to the next if it dies."""
 
 from functools import partial
 
-from nestor.broker.core.child.own_grant import everything
-from nestor.broker.core.parent import requests
-from nestor.broker.leader.handlers.call import Call
-from nestor.protocol.errors import RefusedError
-from nestor.protocol.requests import Envelope
-from nestor.resources.graph import ResourceGraph
-from support.tree_simulation.world import Wire
+from nestor.api import AsyncClient, Client
+from nestor.api._transport.session import Session
+from nestor.broker.core.events import ClientConnected
+from nestor.protocol import operations
+from nestor.protocol.errors import NestorError, StoppedError
+from nestor.protocol.requests import Envelope, Reply, pack_error, pack_result
+from nestor.protocol.wire import VERSION, pack, unpack
+from nestor.storage.jobs import queries, runs
+from nestor.storage.state_dir import StateDir
+from support.simulation.world import Wire
+
+QUERIES = queries.QUERIES | runs.QUERIES
 
 
-class Client:
+def query(database, request, view=None):
+    page = QUERIES[request.operation](database, **request.arguments)
+    if view and request.operation in (operations.status, operations.elements):
+        view().explain(page["jobs"])
+    return page
+
+
+class Connection:
     def __init__(self, instance):
         self.world, self.instance = instance.world, instance
-        self.outstanding = {}
-        self._token = self.world.random.randbytes(6)
+        self.token = self.world.random.randbytes(6)
+        self.unanswered = {}
         self._sent = 0
         self._leader = None
-        instance.clients.append(self)
+        instance.connections.append(self)
 
-    def call(self, handler, then, **arguments):
-        """`then` gets the result, or the refusal."""
+    @property
+    def is_open(self):
+        return self in self.instance.connections and self.instance.supervisor is not None
+
+    def send(self, request, deliver):
+        """`deliver` gets the reply as it comes off the wire."""
         self._sent += 1
-        self.outstanding[self._sent] = (handler, then, arguments)
+        oldest = next(iter(self.unanswered), self._sent)
+        name, arguments = request.operation.name, request.arguments
+        packed = pack(Envelope(VERSION, self.token, self._sent, oldest, name, arguments))
+        self.unanswered[self._sent] = (packed, deliver)
         if self._leader and self._leader.is_alive:
             self._send(self._sent)
         else:
             self.reconnect()
 
+    def call(self, request, then=lambda result: None):
+        """`then` gets the result, or the error."""
+
+        def deliver(reply):
+            try:
+                result = request.read(reply)
+            except NestorError as error:
+                result = error
+            then(result)
+
+        self.send(request, deliver)
+
     def reconnect(self):
-        leader = self.instance.leader
-        if leader and leader.state.open and leader is not self._leader:
+        if (leader := self.instance.leader) and leader is not self._leader:
             self._leader, self._up, self._down = leader, Wire(self.world), Wire(self.world)
-            for number in self.outstanding:
+            self._up.send(partial(leader.post, ClientConnected(self.token)))
+            for number in self.unanswered:
                 self._send(number)
+
+    def interrupt(self, seconds, grace_seconds):
+        """Break its route to the leader for so long, as when its node begins a new session."""
+        self._down.is_cut = True
+        self._up.send(partial(self._leader.hang_up, self, grace_seconds))
+        self._leader = None
+        self.world.after(seconds, self.reconnect)
 
     def close(self):
         """What it has sent is still delivered."""
-        self.outstanding.clear()
-        if self in self.instance.clients:
-            self.instance.clients.remove(self)
-        if self._leader:
-            self._up.send(partial(self._leader.hang_up, self))
+        self.unanswered.clear()
+        if self in self.instance.connections:
+            self.instance.connections.remove(self)
+            if self._leader:
+                self._up.send(partial(self._leader.hang_up, self))
+
+    def on_instance_ended(self):
+        for number in list(self.unanswered):
+            error = pack_error(number, StoppedError("the instance has stopped"))
+            self.world.soon(partial(self._receive, error))
 
     def _send(self, number):
-        handler, _, arguments = self.outstanding[number]
         leader, down = self._leader, self._down
-        call = Call(leader, Envelope(0, self._token, number, 0, handler.__name__, {}))
+        envelope = Envelope._make(unpack(self.unanswered[number][0]))
 
-        def reply(result):
-            down.send(lambda: leader.is_alive and self._receive(number, result))
+        def reply(outcome):
+            is_error = isinstance(outcome, NestorError)
+            packed = pack_error(number, outcome) if is_error else pack_result(number, outcome)
+            down.send(lambda: leader.is_alive and self._receive(packed))
 
-        self._up.send(partial(leader.serve, self, partial(handler, call, **arguments), reply))
+        self._up.send(lambda: leader.is_alive and leader.serve(self, envelope, reply))
 
-    def _receive(self, number, result):
-        if number in self.outstanding:
-            self.outstanding.pop(number)[1](result)
-
-
-async def next_holdings(call, attempt, after):
-    return await requests.settled_holdings(call.leader, attempt, after)
+    def _receive(self, packed):
+        reply = Reply._make(unpack(packed))
+        if reply.id in self.unanswered:
+            self.unanswered.pop(reply.id)[1](reply)
 
 
-class Malleable:
-    """A program that uses all that it is told of on its first node, and acknowledges."""
+class _Waiter:
+    """A client that waits lets the world run."""
 
-    def __init__(self, instance, part):
-        self._client, self._part = Client(instance), part
-        self._await(0)
+    def __init__(self, world):
+        self._world = world
 
-    def _await(self, version):
-        attempt = self._part.launch.attempt
-        self._client.call(next_holdings, self._adapt, attempt=attempt, after=version)
+    def expect(self):
+        replies = []
+        return replies.append, _Awaited(partial(self._world.run_until, lambda: replies))
 
-    def _adapt(self, holdings):
-        if isinstance(holdings, RefusedError):
-            return
-        part = self._part
-        held = everything(ResourceGraph.unpack(holdings.graph))
-        part.uses = held - held.on(set(held.nodes) - {part.broker.node})
-        part.broker.world.uses_more = True
-        arguments = {"attempt": part.launch.attempt, "version": holdings.version}
-        self._client.call(requests.acknowledge, lambda _: None, **arguments)
-        self._await(holdings.version)
+    async def sleep(self, seconds):
+        self._world.run(seconds)
 
-    def terminate(self):
-        """It goes on until it is killed."""
+    async def offload(self, work):
+        return work()
 
-    def kill(self):
-        self._client.close()
+
+class _Awaited:
+    def __init__(self, wait):
+        self._wait = wait
+
+    def __await__(self):
+        yield from ()
+        return self._wait()[0]
+
+
+class _Session(Session):
+    def __init__(self, world, path):
+        super().__init__(_Waiter(world), StateDir(path))
+        self._world = world
+
+    @property
+    def _instance(self):
+        return self._world.instances.get(str(self.state_dir.path))
+
+    def _dial(self):
+        if self._instance and self._instance.supervisor:
+            self._connection = Connection(self._instance)
+        return self._connection if self.live else None
+
+    async def ask(self, request):
+        if await self.connect():
+            return await self.call(request)
+        if request.operation not in QUERIES:
+            raise StoppedError("the instance has ended, and only its records are simulated")
+        body = query(self._instance.database, request)
+        return request.read(Reply._make(unpack(pack_result(0, body))))
+
+    def children(self):
+        return [each.job for each in self._world.instances.values() if each.parent is self._instance]
+
+    def relative(self, state_dir):
+        path = str(state_dir.path)
+        return self._relatives.setdefault(path, _Session(self._world, path))
+
+
+def connect(instance, *, as_command=False):
+    """The real blocking client. Simulated time passes while it waits."""
+    session = _Session(instance.world, instance.path)
+    session.is_command = as_command
+    return Client(AsyncClient(session))

@@ -1,12 +1,17 @@
-"""The three rules and conservation, checked against what the processes really use."""
+"""What must hold across a tree of instances, checked against what the tasks really use.
 
-from nestor.broker.core.child.own_grant import everything
-from nestor.broker.core.parent import grants
+Each core checks its own invariants, in `validate`.
+"""
+
+from collections import Counter
+
 from nestor.broker.core.parent.grant import GrantRecord
-from nestor.protocol.wire import unpack
+from nestor.protocol.wire import pack, unpack
 from nestor.resources.allocation import CORE, IO, Account, Allocation
-from support.tree_simulation.world import MACHINE
+from nestor.resources.summary import everything
+from support.scheduling import tree
 
+MACHINE = tree(leaves=2, nodes=3, cores=4, uplink=100, licence=6, gpus=2, memory=16)
 WHOLE = everything(MACHINE) + Allocation({}, {Account("pfs", IO): 200})
 
 
@@ -14,11 +19,12 @@ def check(world):
     """Look at all that the last step could have changed."""
     if world.uses_more:
         _no_resource_is_used_twice(world)
+        _no_element_runs_twice(world)
     for instance in world.instances.values() if world.stirred else ():
         leader = instance.leader
-        if leader and leader.state.open:
+        if leader and leader.state.is_open:
             if instance in world.stirred:
-                _conservation(world, leader.state)
+                _conservation(world, leader)
                 _empowerment(leader)
             if instance.parent and world.stirred & {instance, instance.parent}:
                 _consent(instance)
@@ -36,48 +42,50 @@ def _add_up(allocations):
 
 
 def _no_resource_is_used_twice(world):
-    # A part that has lost its job is being killed. Its node waits for that; a shared pool does not.
+    # A task that has lost its job is being killed. Its node waits for that; a shared pool does not.
     used = _add_up(
-        part.uses if _counts(part) else part.uses.on([part.broker.node]) for part in world.tasks
+        task.uses if _counts(task) else task.uses.on([task.node]) for task in world.running
     )
     assert not used - WHOLE, f"the tasks overdraw the machine by {used - WHOLE}"
 
 
-def _counts(part):
-    instance = part.broker.instance
+def _counts(task):
+    instance = task.broker.instance
     leader, supervisor = instance.leader, instance.supervisor
-    if supervisor is None or supervisor.settings.generation != part.broker.generation:
+    if supervisor is None or supervisor.settings.generation != task.broker.generation:
         return False
-    if leader and leader.state.open and part.launch.attempt not in leader.state.attempts:
+    if leader and leader.state.is_open and task.launch.attempt not in leader.state.attempts:
         return False
-    return supervisor.part is None or _counts(supervisor.part)
+    return supervisor.task is None or _counts(supervisor.task)
 
 
-def _conservation(world, state):
+def _no_element_runs_twice(world):
+    attempts = {}
+    for task in world.running:
+        instance = task.broker.instance
+        attempt = (instance, task.launch.attempt)
+        assert attempts.setdefault((instance.home, task.id), attempt) == attempt, f"{task} is twice"
+
+
+def _conservation(world, leader):
     """Each core is either free or held by one job, and so is each unit of a pool."""
-    dispatcher = state.dispatcher
-    runs = [each.run for each in state.attempts.values() if each.run]
-    for run in dispatcher._view.running:
-        # Those kept for a successor must be free by the time their attempt's end is synced.
-        if run.owner and not run.owner.run and _is_unsynced(state, run.owner.id):
-            world.seen["kept for a successor"] += 1
-            runs.append(run)
-    held = _add_up(run.allocation for run in runs)
-    rest = everything(dispatcher.graph) - held
+    dispatcher = leader.state.dispatcher
+    runs, free = list(dispatcher.running), dispatcher.free()
+    world.seen["kept for a successor"] += any(run.owner.run is None for run in runs)
+    facts = (dispatcher.graph, [run.allocation for run in runs], set(dispatcher.drained), free)
+    if leader.inside.nodes.graph_is_stale or facts == leader.checked:
+        return
+    leader.checked = facts
+    rest = everything(dispatcher.graph) - _add_up(run.allocation for run in runs)
     rest = (rest - rest.on(dispatcher.drained)).totals()
-    free = dispatcher.usage()["free"] if not state.graph_is_stale else rest
     for pool in (CORE, "gpu", "licence", "memory"):
         assert free.get(pool, 0) == rest.get(pool, 0), f"some {pool} is lost: {free} is not {rest}"
-
-
-def _is_unsynced(state, attempt):
-    return attempt in state.unsynced or attempt in state.attempts
 
 
 def _empowerment(leader):
     """A child starts what fits without waiting for its parent, which may even be down."""
     state, dispatcher = leader.state, leader.state.dispatcher
-    if not (leader.is_busy or state.stopping or state.grow_requests):
+    if not (leader.is_busy or leader.inside.grow_requests.undecided) and state.may_start_jobs:
         head = dispatcher.head()
         assert head is None or dispatcher.blocked(), f"job {head.id} fits, yet it waits"
 
@@ -91,12 +99,12 @@ def _record(instance):
 
 def _consent(instance):
     """A child knows of no grant that is not on its parent's disk."""
-    own_view, record = instance.leader.state.tenant, _record(instance)
+    own, record = instance.leader.inside.child.grant, _record(instance)
     assert record, f"{instance.path} runs without a grant on record"
-    assert own_view.holdings.version <= record.version
-    if own_view.holdings.version == record.version:
-        assert not everything(own_view.grant) - Allocation.unpack(record.allocation)
-    if limits := own_view.elasticity:
+    assert own.holdings.version <= record.version
+    if own.holdings.version == record.version:
+        assert not everything(own.graph) - Allocation.unpack(record.allocation)
+    if limits := own.holdings.elasticity:
         assert limits.units <= limits.maximum
 
 
@@ -104,11 +112,11 @@ def _bounding(instance):
     """All that a child uses or would hand out, its parent has charged to it and has on disk."""
     state = instance.leader.state
     claimed = _add_up(
-        each.run.allocation - each.run.allocation.on(set(each.nodes) - each.open)
+        each.run.allocation - each.run.allocation.on(set(each.nodes) - each.open_nodes)
         for each in state.attempts.values()
         if each.run
     )
-    if not state.graph_is_stale:
+    if not instance.leader.inside.nodes.graph_is_stale:
         claimed += everything(state.dispatcher.graph) - claimed
     # Where its broker has died it can start nothing, whether or not it knows yet.
     alive = {
@@ -125,7 +133,7 @@ def _bounding(instance):
 def _attempt(instance):
     """The child, as its parent's leader knows it."""
     above = instance.parent.leader
-    if above and above.state.open:
+    if above and above.state.is_open:
         attempt = above.state.attempts.get(int(instance.leader.generation))
         assert attempt and attempt.run, f"{instance.path} runs, but its parent has freed its grant"
         return attempt
@@ -135,25 +143,50 @@ def _attempt(instance):
 def check_settled(world, users):
     """After a calm, both sides of every grant agree, and no request has been forgotten."""
     for instance in world.instances.values():
+        if instance.leader:
+            jobs = instance.leader.state.jobs.values()
+            bound = [job.id for job in jobs if job.template.spec.bound and not job.template.spec.child]
+            assert not bound, f"the jobs {bound} outlive their clients"
         if not (instance.supervisor and instance.parent):
             continue
-        state, attempt = instance.leader.state, _attempt(instance)
-        own_view, above = state.tenant, instance.parent.leader.state
-        assert own_view.holdings == grants.holdings(above, attempt), instance.path
-        assert grants.has_taken_back(attempt) and attempt.tenancy.reclaimed_to is None
-        assert state.dispatcher.horizon <= above.dispatcher.horizon
-        assert all(wish.grow.automatic for wish in own_view.wishes.values())
-        assert not own_view.shrinks or state.draining, "a shrink waits for nothing"
-        if not own_view.shrinks:
-            assert state.dispatcher.graph == own_view.grant, f"{instance.path} has an unused node"
-            assert not any(user.outstanding for user in users if user.instance is instance)
+        assert instance.leader and instance.parent.leader, f"{instance.path} is still starting"
+        state, child, above = instance.leader.state, instance.leader.inside.child, instance.parent
+        grant = above.leader.inside.grants.by_attempt[_attempt(instance)]
+        holdings = unpack(pack(above.leader.inside.grants.holdings(grant)))
+        assert child.grant.holdings == holdings, instance.path
+        assert grant.has_freed_all and grant.reclaimed_to is None
+        assert state.dispatcher.horizon <= above.leader.state.dispatcher.horizon
+        assert all(pending.grow.automatic for pending in child.grant.pending.values())
+        assert not child.shrinks.queue or state.overhanging, "a shrink waits for nothing"
+        if not child.shrinks.queue:
+            assert state.dispatcher.graph == child.grant.graph, f"{instance.path} has an unused node"
+            assert not any(user.unanswered for user in users if user.instance is instance)
 
 
 def check_empty(world, root):
     """With every job gone, all of the machine is free again and no process is left."""
     usage = root.leader.state.dispatcher.usage()
     assert usage["free"] == usage["total"] == MACHINE.totals()
-    assert not world.tasks and not root.leader.state.jobs
+    assert not world.running and not root.leader.state.jobs
     assert not [each.path for each in world.instances.values() if each.brokers and each is not root]
-    assert not any(broker.parts for broker in root.brokers)
+    assert not any(broker.tasks for broker in root.brokers)
     assert root.database.execute("SELECT count(*) FROM grants").fetchone() == (0,)
+
+
+def check_results(world, root, acknowledged):
+    """No job that was acknowledged is lost, and what counts as completed did run to its end."""
+    rows = root.database.execute(
+        "SELECT id, size, completed, completed + failed + timeout + cancelled, argv FROM jobs"
+        " WHERE NOT is_worker"
+    ).fetchall()
+    assert acknowledged <= {row[0] for row in rows}
+    succeeded = {
+        (task.job, task.index)
+        for task in world.tasks
+        if task.broker.instance.home is root
+        if any(getattr(report, "state", None) == "completed" for _, report in task.reports)
+    }
+    successes = Counter(job for job, _ in succeeded)
+    for job, size, completed, ended, argv in rows:
+        assert ended == size, f"job {job} has {ended} results for {size} elements"
+        assert completed <= successes[str(job)] or b"forever" in argv, f"job {job} did not run"
