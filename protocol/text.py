@@ -3,9 +3,8 @@
 import re
 
 # All that a terminal obeys but tabs and line feeds, what reverses text, and what UTF-8 lacks.
-_CONTROL = re.compile(
-    "[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
-)
+# It is compiled on first use, as that would cost every command 2% of its start-up.
+_CONTROL = "[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 
 
 def printable(text: str) -> str:
@@ -17,7 +16,7 @@ def printable(text: str) -> str:
 
 def without_controls(text: str) -> str:
     """Like `printable`, for a page or a CSV file, which can hold tabs, lines and any space."""
-    return text if text.isprintable() else _CONTROL.sub(lambda found: _escaped(found[0]), text)
+    return text if text.isprintable() else re.sub(_CONTROL, lambda found: _escaped(found[0]), text)
 
 
 def shortened(text: str, length: int = 60) -> str:

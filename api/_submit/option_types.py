@@ -1,37 +1,41 @@
 """What the declaration of an option is made of. api/options.py has the declarations."""
 
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from nestor.api._submit import values
 from nestor.protocol.shape import Shape
 from nestor.protocol.spec import Variant
 
 
-class ValueType(NamedTuple):
-    """How a value is written and read.
+# These two are plain classes because every command defines them, and a named tuple or a dataclass
+# takes many times as long to define.
+class ValueType:
+    """How a value is written, and how it is read into what the spec's field holds.
 
     A `list` is a flag that may be repeated. A workflow file has to quote a `text`, but may give
     a `word` as a number.
     """
 
-    form: Literal["switch", "count", "number", "word", "text", "list"]
-    metavar: str | None = None
-    read: Callable[[Any], Any] = str  # into what the spec's field holds
-    with_unit: str | None = None  # an example, for a value that means nothing without its unit
-    choices: tuple[str, ...] = ()
+    def __init__(
+        self,
+        form: Literal["switch", "count", "number", "word", "text", "list"],
+        metavar: str | None = None,
+        read: Callable[[Any], Any] = str,
+        with_unit: str | None = None,  # an example, for a value that means nothing without one
+        choices: tuple[str, ...] = (),
+    ) -> None:
+        self.form, self.metavar, self.read = form, metavar, read
+        self.with_unit, self.choices = with_unit, choices
 
 
-class Option(NamedTuple):
-    flags: str  # separated by spaces
-    type: ValueType
-    field: str | None  # of `JobSpec` or its `Shape`; None if code of its own reads the option
-    help: str
+class Option:
+    """`field` is one of `JobSpec` or its `Shape`, or None if code of its own reads the option."""
 
-    @property
-    def is_per_element(self) -> bool:
-        """Whether a placeholder may give each element of an array a value of its own."""
-        return self.field in Shape._fields or self.field in Variant._fields
+    def __init__(self, flags: str, type: ValueType, field: str | None, help: str) -> None:
+        self.flags, self.type, self.field, self.help = flags.split(), type, field, help
+        # A placeholder may give each element of an array a value of its own for these.
+        self.is_per_element = field in Shape._fields or field in Variant._fields
 
 
 def declared(keywords: type) -> dict[str, Option]:

@@ -40,7 +40,7 @@ def _flag(name: str, option: Option) -> Callable[[Function], Function]:
         settings["type"] = click.Choice(option.type.choices)
     elif form in _NUMBERS:
         settings["type"] = _number_reader(option)
-    return click.option(*option.flags.split(), name, **settings)
+    return click.option(*option.flags, name, **settings)
 
 
 def _number_reader(option: Option) -> Callable[[str], float | str]:
@@ -79,16 +79,17 @@ class JobVerb(CommandVerb):
         parent: click.Context | None = None,
         **extra: Any,
     ) -> click.Context:
-        def parse(words: list[str]) -> click.Context:
-            return super(JobVerb, self).make_context(info_name, list(words), parent, **extra)
-
-        context = parse(args)
+        context = super().make_context(info_name, list(args), parent, **extra)
         script = _program_of(context.params)
         if not (script and (directives := script_options(script))):
             return context
         with naming(f"{script}: #NESTOR"):
-            _check_directives(directives, parse)
-        context = parse(["--capture-script", *directives, *args])
+            try:
+                _check_all_are_options(context, directives)
+                words = ["--capture-script", *directives, *args]
+                context = super().make_context(info_name, words, parent, **extra)
+            except click.UsageError as error:  # the command line alone had none
+                raise RefusedError(error.format_message()) from None
         # A directive may name another directory, or the script may be named without ./
         context.params["command"] = (os.path.abspath(script), *context.params["command"][1:])
         return context
@@ -100,11 +101,9 @@ def _program_of(options: dict[str, Any]) -> str | None:
     return os.path.join(os.path.expanduser(folder), command[0]) if command else None
 
 
-def _check_directives(directives: list[str], parse: Callable[[list[str]], click.Context]) -> None:
-    try:
-        command = parse(directives).params["command"]
-    except click.UsageError as error:
-        raise RefusedError(error.format_message()) from None
+def _check_all_are_options(context: click.Context, directives: list[str]) -> None:
+    found = context.command.make_parser(context).parse_args(list(directives))[0]
+    command = found["command"] if isinstance(found["command"], tuple) else ()
     if command or "--" in directives:
         stray = (*command, "--")[0]
         raise RefusedError(f"{stray!r} is not an option; quote a value that has spaces")

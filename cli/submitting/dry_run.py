@@ -71,7 +71,7 @@ def _options(record: Record) -> Iterator[str]:
 
 def _words(key: str, value: Any) -> list[str]:
     option = _OPTIONS[key]
-    flag = option.flags.split()[0]
+    flag = option.flags[0]
     if option.type is SWITCH:
         return [flag]
     show = _FORMATS.get(option.type, str)
