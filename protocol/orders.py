@@ -11,8 +11,8 @@ from nestor.protocol.wire import Codec
 Variables = dict[bytes, bytes]
 
 
-class Seat(NamedTuple):
-    """The resources of a part. A standby attempt inherits the seat of the one that it follows."""
+class Slot(NamedTuple):
+    """The resources of a part. A standby attempt inherits the slot of the one that it follows."""
 
     allocation: Any  # packed; the node hands it back to a restarted leader
     tasks: tuple[tuple[tuple[int, ...], Variables], ...]  # the CPUs and variables of each task
@@ -31,8 +31,8 @@ class Launch(NamedTuple):
     cwd: bytes
     environment: bytes  # the digest of a `Define`
     variables: Variables
-    lane: int  # attempts of one lane may use each other's seats; 0 is none
-    seat: tuple[Any, ...] | None  # a `Seat`; None: stand by for the next that is free in the lane
+    standby_queue: int  # attempts of one queue may use each other's slots; 0 is none
+    slot: tuple[Any, ...] | None  # a `Slot`; None: stand by for the next that its queue frees
     time_limit: float | None = None
     warning: tuple[int, float] | None = None
     files: tuple[bytes | None, bytes | None, bytes | None] | None = None  # input, output, error
@@ -71,13 +71,13 @@ class Limit(NamedTuple):
     time_limit: float | None
 
 
-class LeaveLane(NamedTuple):
-    """This attempt's resources are changing, so none may inherit its seat."""
+class KeepSlot(NamedTuple):
+    """This attempt's resources are changing, so none may inherit its slot."""
 
     attempt: int
 
 
-class Recall(NamedTuple):
+class ReturnStandby(NamedTuple):
     """Return every standby attempt."""
 
 
@@ -121,8 +121,17 @@ class Lease(NamedTuple):
 
 
 Order = (
-    Launch | Define | Kill | Signal | Limit | Recall | Input | Execute | ReadOutput | PassBarrier
-) | (LeaveLane | Synced | Lease)
+    Launch
+    | Define
+    | Kill
+    | Signal
+    | Limit
+    | ReturnStandby
+    | Input
+    | Execute
+    | ReadOutput
+    | PassBarrier
+) | (KeepSlot | Synced | Lease)
 
 
 class Started(NamedTuple):
@@ -147,7 +156,7 @@ class Ended(NamedTuple):
     max_rss_bytes: int | None = None
     output_bytes: int = 0  # what the tasks wrote, whether or not it could be kept
     suspect: bool = False  # the site may have signalled the tasks, and not yet the brokers
-    successor: int = 0  # the standby attempt that took the seat
+    successor: int = 0  # the standby attempt that took the slot
 
 
 class Returned(NamedTuple):
@@ -167,7 +176,7 @@ class Answer(NamedTuple):
     body: Any
 
 
-class Held(NamedTuple):
+class HeldPart(NamedTuple):
     attempt: int
     job: int
     position: int
@@ -178,10 +187,10 @@ class Held(NamedTuple):
     collected: tuple[int, ...] = ()
 
 
-class Census(NamedTuple):
+class Inventory(NamedTuple):
     """A node's first report in each session: all that it holds. It then repeats its reports."""
 
-    held: tuple[tuple[Any, ...], ...]  # each a `Held`
+    held: tuple[tuple[Any, ...], ...]  # each a `HeldPart`
 
 
 class Noted(NamedTuple):
@@ -190,7 +199,7 @@ class Noted(NamedTuple):
     notes: tuple[tuple[Any, ...], ...]  # each a `Note`
 
 
-Report = Started | OutputBegan | Ended | Returned | EnterBarrier | Answer | Census | Noted
+Report = Started | OutputBegan | Ended | Returned | EnterBarrier | Answer | Inventory | Noted
 
 ORDERS: Codec[Order] = Codec(
     {
@@ -199,12 +208,12 @@ ORDERS: Codec[Order] = Codec(
         2: Kill,
         3: Signal,
         4: Limit,
-        5: Recall,
+        5: ReturnStandby,
         6: Input,
         7: Execute,
         8: ReadOutput,
         9: PassBarrier,
-        10: LeaveLane,
+        10: KeepSlot,
         11: Synced,
         12: Lease,
     }
@@ -217,7 +226,7 @@ REPORTS: Codec[Report] = Codec(
         3: Returned,
         4: EnterBarrier,
         5: Answer,
-        6: Census,
+        6: Inventory,
         7: Noted,
     }
 )

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from nestor.protocol.errors import NestorError, StorageError
 from nestor.protocol.leader_channel import CommandEnded, PassSignal, Stop
-from nestor.protocol.orders import Census, Report
+from nestor.protocol.orders import Inventory, Report
 from nestor.protocol.requests import Envelope, Request
 from nestor.resources.graph import Vertex
 from nestor.storage.epoch import Appended
@@ -51,7 +51,7 @@ class NodeConnected(NamedTuple):
     """A node's broker has begun a session. It repeats its reports next."""
 
     vertex: Vertex
-    inventory: Census
+    inventory: Inventory
 
 
 class NodeReported(NamedTuple):

@@ -16,7 +16,6 @@ from nestor.broker.core.model.attempt import (
 from nestor.broker.core.model.job import Job
 from nestor.broker.core.model.state import State
 from nestor.protocol.idset import IdSet
-from nestor.resources.allocation import Allocation
 
 
 def validate(instance: Instance) -> None:

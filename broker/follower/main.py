@@ -20,7 +20,7 @@ from typing import Any
 import uvloop
 
 from nestor.broker.follower.local_clients import LocalClients
-from nestor.broker.node.agent import Node
+from nestor.broker.node.agent import NodeAgent
 from nestor.broker.overlay.discovery import LeaderFinder, pauses, settings_of_step
 from nestor.broker.overlay.interfaces import LOOPBACK, choose_address
 from nestor.broker.overlay.keys import read_keys
@@ -51,7 +51,7 @@ class Follower:
         self._wall_offset = time.time() - time.monotonic()  # read once, as the wall clock may jump
         self._token = os.urandom(6).hex()
         self._socket_path = str(runtime_dir / "socket")
-        self._node = Node(
+        self._node = NodeAgent(
             name,
             settings,
             runtime_dir,
@@ -152,7 +152,7 @@ class Follower:
             self._node.log.note("contact-regained", "with the leader")
         if self._leaving:
             self._uplink.send(Kind.LEAVING)
-        self._report(self._node.census())
+        self._report(self._node.inventory())
         self._clients.begin_session(self._uplink)
         self._store.begin_session(self._uplink.ask)
 

@@ -23,13 +23,13 @@ from nestor.broker.leader.leader import Leader
 from nestor.broker.leader.parent_link import ParentLink
 from nestor.broker.leader.service import Service
 from nestor.broker.leader.supervisor_link import SupervisorLink
-from nestor.broker.node.agent import Node
+from nestor.broker.node.agent import NodeAgent
 from nestor.broker.ownership import OwnerLease
 from nestor.broker.processes import become_subreaper, command_lineage, kill_marked
 from nestor.broker.socket_server import serve
 from nestor.protocol.errors import NestorError
 from nestor.protocol.leader_channel import Failed, Finished, Ready, Stop
-from nestor.protocol.orders import Census, Report
+from nestor.protocol.orders import Inventory, Report
 from nestor.protocol.settings import unpack_settings
 from nestor.resources.graph import Vertex
 from nestor.storage import full_disk, receipts
@@ -70,14 +70,14 @@ async def _run(
     service, collector = Service(leader), Collector(leader, setup.epoch.appended)
 
     def on_reports(vertex: Vertex, reports: list[Report]) -> None:
-        if reports and type(inventory := reports[0]) is Census:
+        if reports and type(inventory := reports[0]) is Inventory:
             leader.post(events.NodeConnected(startup.usable_part(vertex, setup, plan), inventory))
             reports = reports[1:]
         leader.post(events.NodeReported(vertex.name, reports))
 
     runtime_dir, prefix = Path(begin.socket_path).parent, f"{setup.epoch.number}-0"
     report = partial(on_reports, setup.own_node)
-    node = Node(plan.node, settings, runtime_dir, begin.socket_path, prefix, report)
+    node = NodeAgent(plan.node, settings, runtime_dir, begin.socket_path, prefix, report)
     await node.start()
     hub = None
     if plan.listen:
@@ -106,7 +106,7 @@ async def _run(
     if parent:
         parent.serve(leader)
     node.renew(lease.until, leader.clock_offset)
-    report(node.census())
+    report(node.inventory())
     tasks.create_task(node.run())
     for duty in (leader.journal.run(), collector.run(), _keep_lease(leader, node, lease)):
         leader.spawn(duty)
@@ -127,7 +127,7 @@ async def _run(
     return last_word.result()
 
 
-async def _keep_lease(leader: Leader, node: Node, lease: OwnerLease) -> None:
+async def _keep_lease(leader: Leader, node: NodeAgent, lease: OwnerLease) -> None:
     tidied_at = leader.now()
     while True:
         await asyncio.sleep(leader.settings.heartbeat_seconds)

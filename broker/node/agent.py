@@ -28,7 +28,7 @@ OVERDUE_LEASES = 0.1  # for a launcher to end its tasks: well within what the le
 
 
 @dataclass(slots=True)
-class _Held:
+class _Kept:
     launch: orders.Launch
     allocation: Any
     reports: list[tuple[int, Report]] = field(default_factory=list)  # numbered as they came
@@ -37,7 +37,7 @@ class _Held:
     ended: bool = False
 
 
-class Node:
+class NodeAgent:
     def __init__(
         self,
         name: str,
@@ -68,7 +68,7 @@ class Node:
         )
         self._output = NodeOutput(state_dir.output, report)
         self._report = report
-        self._held: dict[int, _Held] = {}
+        self._held: dict[int, _Kept] = {}
         self._numbers = count()
         self._questions: set[int] = set()
         self._definitions: list[Order] = []  # which a new launcher needs too
@@ -126,11 +126,13 @@ class Node:
     def interrupt(self) -> None:
         self.log.note("broker-leaving", "it was signalled, or its time here is over")
         grace_seconds = self._launcher_settings.grace_seconds
-        self._send([orders.Recall(), *(orders.Kill(held, grace_seconds) for held in self._held)])
+        self._send(
+            [orders.ReturnStandby(), *(orders.Kill(held, grace_seconds) for held in self._held)]
+        )
 
-    def census(self) -> list[Report]:
+    def inventory(self) -> list[Report]:
         entries = tuple(
-            orders.Held(
+            orders.HeldPart(
                 attempt=held.launch.attempt,
                 job=held.launch.job,
                 position=held.launch.position,
@@ -143,13 +145,13 @@ class Node:
             for held in self._held.values()
         )
         repeated = sorted(numbered for held in self._held.values() for numbered in held.reports)
-        return [orders.Census(entries), *(report for _, report in repeated)]
+        return [orders.Inventory(entries), *(report for _, report in repeated)]
 
     def obey(self, batch: Sequence[Order]) -> None:
         passed_on: list[Order] = []
         for order in batch:
             if type(order) is orders.Launch:
-                self._held[order.attempt] = _Held(order, order.seat[0] if order.seat else None)
+                self._held[order.attempt] = _Kept(order, order.slot[0] if order.slot else None)
             elif type(order) is orders.Synced:
                 for attempt in order.attempts:
                     self._held.pop(attempt, None)
@@ -208,7 +210,7 @@ class Node:
                     del self._held[report.attempt]
         self._report(reports)
 
-    def _on_ended(self, held: _Held, report: orders.Ended) -> None:
+    def _on_ended(self, held: _Kept, report: orders.Ended) -> None:
         held.ended = True
         if successor := self._held.get(report.successor):
             successor.allocation = held.allocation
@@ -264,6 +266,6 @@ class Node:
             if held.started_at is None and held.allocation is None:
                 yield orders.Returned(attempt)
             elif not held.ended:
-                if held.started_at is None:  # it had a seat, and may be what killed the launcher
+                if held.started_at is None:  # it had a slot, and may be what killed the launcher
                     yield orders.Started(attempt, now)
                 yield orders.Ended(attempt, now, INTERRUPTED, reason=reason)

@@ -10,22 +10,22 @@ from nestor.broker.core.model.job import Job, Subset
 from nestor.broker.core.model.state import State
 from nestor.broker.core.parent.grant import GrantRecord
 from nestor.broker.core.parent.grants import Grants
-from nestor.protocol.orders import Census, Held, Kill, Synced
+from nestor.protocol.orders import HeldPart, Inventory, Kill, Synced
 from nestor.protocol.states import INTERRUPTED
 from nestor.protocol.wire import unpack
 from nestor.resources.allocation import Allocation
 from nestor.storage.jobs.loading import CUT_OFF, Tries
 
-Parts = Mapping[str, Held]  # of one attempt, by node
+Parts = Mapping[str, HeldPart]  # of one attempt, by node
 
 
 def adopt(
-    state: State, grants: Grants, inventories: Mapping[str, Census], stored: Mapping[int, bytes]
+    state: State, grants: Grants, inventories: Mapping[str, Inventory], stored: Mapping[int, bytes]
 ) -> None:
     """`stored` has the grants on record, by job. An attempt that is not whole is then killed."""
-    found: dict[int, dict[str, Held]] = defaultdict(dict)
+    found: dict[int, dict[str, HeldPart]] = defaultdict(dict)
     for node, inventory in inventories.items():
-        for part in map(Held._make, inventory.held):
+        for part in map(HeldPart._make, inventory.held):
             found[part.attempt][node] = part
     # The latest first: a node may still hold an earlier attempt of the same element.
     for attempt_id, parts in sorted(found.items(), reverse=True):

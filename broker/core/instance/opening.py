@@ -18,7 +18,7 @@ from nestor.broker.core.nodes import sessions
 from nestor.protocol.errors import NestorError, StorageError
 from nestor.protocol.formats.hostlist import compress
 from nestor.protocol.leader_channel import Ready
-from nestor.protocol.orders import Census, Report
+from nestor.protocol.orders import Inventory, Report
 from nestor.resources.graph import Vertex
 
 JOIN_SECONDS = 60.0
@@ -29,7 +29,7 @@ class _Arrival:
     """What a node has said so far."""
 
     vertex: Vertex
-    inventory: Census
+    inventory: Inventory
     reports: list[Report] = field(default_factory=list)
     is_silent: bool = False
 

@@ -1,4 +1,4 @@
-"""The `Launch` orders of an attempt: its command, its variables and its seats."""
+"""The `Launch` orders of an attempt: its command, its variables and its slots."""
 
 import os
 from itertools import accumulate
@@ -7,7 +7,7 @@ from nestor.broker.core.model.attempt import Attempt
 from nestor.broker.core.model.job import Job
 from nestor.broker.core.model.state import State
 from nestor.protocol.invocation import invoke
-from nestor.protocol.orders import Define, Launch, Seat, Variables
+from nestor.protocol.orders import Define, Launch, Slot, Variables
 from nestor.protocol.shape import Shape
 from nestor.protocol.spec import JobSpec
 from nestor.protocol.wire import unpack
@@ -16,7 +16,7 @@ from nestor.resources.division import task_resources
 from nestor.resources.gpus import gpu_environment
 from nestor.resources.graph import Core, Gpu, ResourceGraph
 
-CACHED_SEATS = 4096
+CACHED_SLOTS = 4096
 ENVIRONMENTS_A_NODE = 256
 # Emulated nodes share a hostname, so Open MPI's shared-memory files would collide.
 _EMULATED_MPI = {b"OMPI_MCA_btl": b"self,tcp", b"OMPI_MCA_btl_tcp_if_include": b"lo"}
@@ -26,8 +26,8 @@ def for_each_node(state: State, attempt: Attempt) -> list[tuple[str, Launch]]:
     """The orders that start an attempt which has its resources."""
     assert attempt.run
     launch, shape = describe(state, attempt), attempt.demand.shape
-    seats = _seats(state, attempt.run.allocation, shape, attempt.is_one_process)
-    return [(node, launch._replace(seat=seat)) for node, seat in seats.items()]
+    slots = _slots(state, attempt.run.allocation, shape, attempt.is_one_process)
+    return [(node, launch._replace(slot=slot)) for node, slot in slots.items()]
 
 
 def send(state: State, job: Job, node: str, launch: Launch) -> None:
@@ -41,7 +41,7 @@ def send(state: State, job: Job, node: str, launch: Launch) -> None:
 
 
 def describe(state: State, attempt: Attempt) -> Launch:
-    """The order without a seat, as a standby attempt gets it."""
+    """The order without a slot, as a standby attempt gets it."""
     job, position = attempt.job, attempt.position
     template, spec = job.template, job.template.spec
     job_id, number = b"%d" % (spec.origin or job.id), b"%d" % attempt.tries.number
@@ -80,22 +80,22 @@ def script_path(state: State, spec: JobSpec) -> bytes | None:
     return bytes(state.state_dir.scripts / spec.script.hex()) if spec.script else spec.script_path
 
 
-def _seats(state: State, allocation: Allocation, shape: Shape, once: bool) -> dict[str, Seat]:
+def _slots(state: State, allocation: Allocation, shape: Shape, once: bool) -> dict[str, Slot]:
     key = (allocation, shape, once)
-    if (seats := state.seats.get(key)) is None:
-        if len(state.seats) >= CACHED_SEATS:
-            state.seats.clear()
-        seats = state.seats[key] = _make_seats(state.whole_graph, allocation, shape, once)
-    return seats
+    if (slots := state.slots.get(key)) is None:
+        if len(state.slots) >= CACHED_SLOTS:
+            state.slots.clear()
+        slots = state.slots[key] = _make_slots(state.whole_graph, allocation, shape, once)
+    return slots
 
 
-def _make_seats(
+def _make_slots(
     graph: ResourceGraph, allocation: Allocation, shape: Shape, once: bool
-) -> dict[str, Seat]:
+) -> dict[str, Slot]:
     layout = tuple((node, allocation.tasks_on(node)) for node in allocation.nodes)
     size = sum(tasks for _, tasks in layout)
     packed = allocation.pack()
-    seats: dict[str, Seat] = {}
+    slots: dict[str, Slot] = {}
     first_ranks = accumulate((tasks for _, tasks in layout), initial=0)
     for node, first_rank in zip(allocation.nodes, first_ranks, strict=False):
         if node not in graph.vertices:
@@ -112,8 +112,8 @@ def _make_seats(
             for local, (own, gpus) in enumerate(holdings)
         )
         shared = _task_variables(graph, node, cores, graph.gpus_held(allocation, node), 0, 0, size)
-        seats[node] = Seat(packed, tasks, (_cpus(cores), shared), layout, first_rank, size)
-    return seats
+        slots[node] = Slot(packed, tasks, (_cpus(cores), shared), layout, first_rank, size)
+    return slots
 
 
 def _cpus(cores: tuple[Core, ...]) -> tuple[int, ...]:

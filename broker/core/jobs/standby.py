@@ -9,7 +9,7 @@ up, and this file keeps the counts.
 from nestor.broker.core.model.attempt import Attempt
 from nestor.broker.core.model.job import Job, StandbyQueue
 from nestor.broker.core.model.state import State
-from nestor.protocol.orders import LeaveLane, Recall
+from nestor.protocol.orders import KeepSlot, ReturnStandby
 from nestor.protocol.spec import JobSpec
 
 # Attempts stand by only behind short ones, and for about this long. That hides the round trip
@@ -59,11 +59,11 @@ def leave(state: State, attempt: Attempt) -> None:
     if attempt.standby_queue:
         count(attempt, -1)
         attempt.standby_queue = None
-        state.send(attempt.nodes[0], LeaveLane(attempt.id))
+        state.send(attempt.nodes[0], KeepSlot(attempt.id))
 
 
 def take_back(state: State) -> None:
     """Have every attempt that stands by returned, as the order that put it there is outdated."""
     state.standby.last_rank = None
     for node in {node for queue in state.standby.queues.values() for node in +queue.waiting}:
-        state.send(node, Recall())
+        state.send(node, ReturnStandby())

@@ -14,7 +14,7 @@ from nestor.broker.core.model.node import Node
 from nestor.broker.core.model.procedures import Procedures
 from nestor.broker.core.model.timers import Timer, Timers
 from nestor.protocol.errors import StorageError
-from nestor.protocol.orders import Order, Seat
+from nestor.protocol.orders import Order, Slot
 from nestor.protocol.settings import Settings
 from nestor.protocol.shape import Shape
 from nestor.protocol.spec import DependencyKind
@@ -93,7 +93,7 @@ class State:
         self.nodes: dict[str, Node] = {}
         self.granted: ResourceGraph | None = None  # in a child, with what it is giving back
         self.overhanging: list[Running] = []  # runs that hold more than the graph now has
-        self.seats: dict[tuple[Allocation, Shape, bool], dict[str, Seat]] = {}  # a cache
+        self.slots: dict[tuple[Allocation, Shape, bool], dict[str, Slot]] = {}  # a cache
 
         # Ways to act
         self.hooks = Hooks()

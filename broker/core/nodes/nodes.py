@@ -6,7 +6,7 @@ from functools import partial
 from nestor.broker.core.model.node import Node
 from nestor.broker.core.model.state import State
 from nestor.protocol.errors import RefusedError
-from nestor.protocol.orders import Recall
+from nestor.protocol.orders import ReturnStandby
 from nestor.resources.allocation import Allocation
 from nestor.resources.assembly import assemble
 from nestor.resources.graph import NODE, ResourceGraph, Vertex
@@ -60,7 +60,7 @@ class Nodes:
         present = [node for node in state.nodes.values() if node.is_present]
         graph = self.graph_of([node.vertex for node in present])
         state.overhanging = state.dispatcher.reshape(graph)
-        state.seats.clear()
+        state.slots.clear()
         for node in present:
             self.update_use(node)
         names = [node.name for node in present]
@@ -82,7 +82,7 @@ class Nodes:
         is_closed = node.is_in_doubt or name in self.drained
         if is_closed and name not in dispatcher.drained:
             dispatcher.drain(name)
-            state.send(name, Recall())
+            state.send(name, ReturnStandby())
         elif not is_closed and name in dispatcher.drained:
             dispatcher.undrain(name)
 

@@ -15,12 +15,12 @@ from nestor.protocol import orders
 from nestor.protocol.states import INTERRUPTED
 
 
-def on_connected(state: State, nodes: Nodes, name: str, inventory: orders.Census) -> None:
+def on_connected(state: State, nodes: Nodes, name: str, inventory: orders.Inventory) -> None:
     node = state.nodes[name]
     node.environments.clear()
     _drop_questions(state, node)
-    held = {orders.Held._make(part).attempt for part in inventory.held}
-    state.send(name, orders.Recall())
+    held = {orders.HeldPart._make(part).attempt for part in inventory.held}
+    state.send(name, orders.ReturnStandby())
     for attempt in list(node.attempts.values()):
         if attempt.id not in held:
             reports.drop_part(state, attempt, name, f"{name} did not get it")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from nestor.broker.core.model.attempt import Attempt, KillReason
 from nestor.broker.core.model.state import State
 from nestor.broker.core.parent.grant import Grant
-from nestor.protocol.orders import Launch, Seat
+from nestor.protocol.orders import Launch, Slot
 from nestor.protocol.settings import Settings, pack_settings
 from nestor.protocol.states import FAILED, INTERRUPTED, TIMEOUT, WORK_LEFT
 
@@ -25,9 +25,9 @@ class ChildBrokers(NamedTuple):
         else:
             words = (b"nestor.broker.follower", packed, os.fsencode(node))
             launch = launch._replace(time_limit=None, warning=None)
-        seat = Seat._make(launch.seat or ())
+        slot = Slot._make(launch.slot or ())
         argv = (self.python, b"-P", b"-m", *words)
-        return launch._replace(argv=argv, script=None, seat=seat._replace(tasks=(seat.whole,)))
+        return launch._replace(argv=argv, script=None, slot=slot._replace(tasks=(slot.whole,)))
 
     def _settings(self, state: State, attempt: Attempt, launch: Launch) -> Settings:
         parent, job = state.settings, attempt.job

@@ -19,7 +19,7 @@ from nestor.broker.node.launcher.orphans import Orphans
 from nestor.broker.node.launcher.part import AttemptPart, Facilities, Outcome
 from nestor.broker.node.launcher.settings import LauncherSettings
 from nestor.broker.node.launcher.spawn import Spawner
-from nestor.broker.node.launcher.standby import STALL_SECONDS, Lanes
+from nestor.broker.node.launcher.standby import STALL_SECONDS, StandbyQueues
 from nestor.broker.node.poller import Poller
 from nestor.broker.processes import (
     ProcessTree,
@@ -31,7 +31,7 @@ from nestor.broker.processes import (
 )
 from nestor.protocol import orders
 from nestor.protocol.formats.quantities import format_duration
-from nestor.protocol.orders import Launch, Seat
+from nestor.protocol.orders import Launch, Slot
 from nestor.protocol.states import FAILED, INTERRUPTED, TIMEOUT
 from nestor.storage.output.segments import SegmentWriter
 
@@ -53,7 +53,7 @@ class Launcher:
         )
         self._report = self.channel.report
         self._orders: deque[orders.Order] = deque()
-        self._lanes = Lanes(self._report)
+        self._standby = StandbyQueues(self._report)
         self._orphans = Orphans()
         self._environments: dict[bytes, Environment] = {}
         self._parts: dict[int, AttemptPart] = {}
@@ -140,17 +140,17 @@ class Launcher:
             case orders.Lease():
                 self._check_deadlines()  # a lease that has run out is not revived
                 self._renew(order)
-            case orders.Recall():
-                self._lanes.give_back()
+            case orders.ReturnStandby():
+                self._standby.give_back()
             case orders.Kill(attempt, _) if attempt not in self._parts:
-                self._lanes.withdraw(attempt)
+                self._standby.withdraw(attempt)
             case orders.Kill(attempt, grace_seconds):
                 self._terminate(self._parts[attempt], Outcome(INTERRUPTED), grace_seconds)
-            case orders.LeaveLane(attempt) if part := self._parts.get(attempt):
-                if part.launch.lane:
-                    self._lanes.give_back()
-                    self._lanes.pass_seat(part.launch.lane, time.monotonic())
-                    part.launch = part.launch._replace(lane=0)
+            case orders.KeepSlot(attempt) if part := self._parts.get(attempt):
+                if part.launch.standby_queue:
+                    self._standby.give_back()
+                    self._standby.pass_slot(part.launch.standby_queue, time.monotonic())
+                    part.launch = part.launch._replace(standby_queue=0)
             case orders.Signal(attempt, number) if part := self._parts.get(attempt):
                 self._signal(part, number)
             case orders.Limit(attempt, time_limit) if part := self._parts.get(attempt):
@@ -172,19 +172,19 @@ class Launcher:
         now = time.monotonic()
         if self._leaving or now >= self._lease_until:
             self._report(orders.Returned(launch.attempt))
-        elif launch.seat is None:
-            self._lanes.stand_by((launch, environment), now)
+        elif launch.slot is None:
+            self._standby.stand_by((launch, environment), now)
             self._wake_by(now + STALL_SECONDS)
         else:
-            if launch.lane:
-                self._lanes.seat_taken(launch.lane)
-            self._start(launch, Seat._make(launch.seat), environment)
+            if launch.standby_queue:
+                self._standby.slot_taken(launch.standby_queue)
+            self._start(launch, Slot._make(launch.slot), environment)
 
-    def _start(self, launch: Launch, seat: Seat, environment: Environment) -> None:
-        part = AttemptPart(launch, seat, environment, self._facilities, time.monotonic())
+    def _start(self, launch: Launch, slot: Slot, environment: Environment) -> None:
+        part = AttemptPart(launch, slot, environment, self._facilities, time.monotonic())
         self._parts[launch.attempt] = part
         started = orders.Started(launch.attempt, part.started_at + self._clock_offset)
-        self._report(started, urgent=not launch.lane)
+        self._report(started, urgent=not launch.standby_queue)
         part.start()
         for pid in part.ranks:
             self._tasks[pid] = part
@@ -257,7 +257,9 @@ class Launcher:
         part.close()
         launch, outcome, now = part.launch, part.outcome, time.monotonic()
         del self._parts[launch.attempt]
-        successor = self._lanes.pass_seat(launch.lane, now) if launch.lane else None
+        successor = (
+            self._standby.pass_slot(launch.standby_queue, now) if launch.standby_queue else None
+        )
         signalled = outcome.signal in _SITE_SIGNALS or outcome.exit_code in _SITE_EXIT_CODES
         ended = orders.Ended(
             attempt=launch.attempt,
@@ -272,9 +274,11 @@ class Launcher:
             suspect=(signalled and outcome.state == FAILED) or now < self._suspect_until,
             successor=successor[0].attempt if successor else 0,
         )
-        self._report(ended, urgent=not (successor and self._lanes.well_stocked(launch.lane)))
+        self._report(
+            ended, urgent=not (successor and self._standby.has_plenty(launch.standby_queue))
+        )
         if successor:
-            self._start(successor[0], part.seat, successor[1])
+            self._start(successor[0], part.slot, successor[1])
 
     def _true_peak(self, peak_bytes: int) -> int | None:
         """A task's peak memory starts out as the launcher's own, so a smaller one is unknown."""
@@ -343,7 +347,7 @@ class Launcher:
                 self._note_signal(part, "SIGTERM")
 
     def _abandon(self, reason: str, grace_seconds: float) -> None:
-        self._lanes.give_back()
+        self._standby.give_back()
         for part in self._parts.values():
             self._terminate(part, Outcome(INTERRUPTED, reason=reason), grace_seconds)
 
@@ -354,8 +358,8 @@ class Launcher:
                 self._lease_is_over = True
                 self._notes.add("lease-expired", "no word from the leader, so no task may run")
             self._abandon(f"{self._settings.node} lost contact with the leader", 0)
-        self._lanes.give_back(stalled_before=now - STALL_SECONDS)
-        deadlines = [self._lease_until, self._lanes.next_stall()]
+        self._standby.give_back(stalled_before=now - STALL_SECONDS)
+        deadlines = [self._lease_until, self._standby.next_stall()]
         for part in self._parts.values():
             if now >= part.warn_at and part.launch.warning:
                 part.warn_at = math.inf

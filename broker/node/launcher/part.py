@@ -17,7 +17,7 @@ from nestor.broker.node.poller import Poller
 from nestor.broker.node.start_failures import CANNOT_RUN, NOT_FOUND, explain_not_found
 from nestor.broker.processes import LINEAGE, signal_name
 from nestor.protocol.invocation import STDERR, STDOUT
-from nestor.protocol.orders import Answer, Execute, Launch, Report, Seat, Variables
+from nestor.protocol.orders import Answer, Execute, Launch, Report, Slot, Variables
 from nestor.protocol.states import BACKGROUND_KILLED, COMPLETED, FAILED
 from nestor.storage.output.segments import SegmentWriter
 
@@ -56,13 +56,13 @@ class AttemptPart:
     def __init__(
         self,
         launch: Launch,
-        seat: Seat,
+        slot: Slot,
         environment: Environment,
         facilities: Facilities,
         now: float,
     ) -> None:
         self.launch = launch
-        self.seat = seat
+        self.slot = slot
         self.started_at = now
         self.mark = b"%s%d/" % (facilities.lineage, launch.attempt)
         self.ranks: dict[int, int] = {}  # of the living tasks, by pid
@@ -96,7 +96,7 @@ class AttemptPart:
     @property
     def awaits_mpirun(self) -> bool:
         """Whether this is a part with no task, kept open for `mpirun` to start some."""
-        return not self.seat.tasks and self.kill_at == math.inf and self.outcome is _SUCCESS
+        return not self.slot.tasks and self.kill_at == math.inf and self.outcome is _SUCCESS
 
     def set_limit(self, time_limit: float | None) -> None:
         earlier = self.limit_at
@@ -112,7 +112,7 @@ class AttemptPart:
             self._find_program()
             self._prepare_environment()
             streams = self._open_streams(opened)
-            for local_rank in range(len(self.seat.tasks)):
+            for local_rank in range(len(self.slot.tasks)):
                 self._spawn_task(local_rank, streams, opened)
                 self._facilities.keep_in_touch()
         except SpawnError as error:
@@ -129,14 +129,14 @@ class AttemptPart:
         self.note(Outcome(FAILED, exit_code, None, reason))
 
     def execute(self, order: Execute) -> int | None:
-        facilities, rank = self._facilities, self.seat.first_rank
+        facilities, rank = self._facilities, self.slot.first_rank
         try:
             self._enter()
             # A pipe stays open as long as the part, so all these processes share two.
             if not self._execute_streams:
                 outputs = [self.capture.open(rank, STDOUT), self.capture.open(rank, STDERR)]
                 self._execute_streams = (facilities.null_input, *outputs)
-            pid = self._spawn(order.argv, *self.seat.whole, self._execute_streams)
+            pid = self._spawn(order.argv, *self.slot.whole, self._execute_streams)
         except (SpawnError, OSError):
             facilities.report(Answer(order.question, CANNOT_RUN))
             return None
@@ -156,7 +156,7 @@ class AttemptPart:
         rank = self.ranks.pop(pid)
         if self.wireup:
             self.wireup.read(rank)  # its last message may be an abort
-        who = f"rank {rank} on {self._facilities.node} " if self.seat.size > 1 else ""
+        who = f"rank {rank} on {self._facilities.node} " if self.slot.size > 1 else ""
         if code < 0:
             self.note(Outcome(FAILED, None, -code, f"{who}killed by {signal_name(-code)}"))
         elif code > 0:
@@ -213,7 +213,7 @@ class AttemptPart:
         # A directory that was just made holds no `./simulate`, so the submitter's is meant.
         if launch.submitted_in and b"/" in program and not os.path.lexists(program):
             program = os.path.normpath(os.path.join(launch.submitted_in, program))
-        if launch.script and self.seat.tasks:
+        if launch.script and self.slot.tasks:
             original = os.path.join(launch.submitted_in or launch.cwd, launch.argv[0])
             program = self._facilities.scripts.place(launch.script, original)
         if program is not self._argv[0]:
@@ -227,7 +227,7 @@ class AttemptPart:
         return cause and f"cannot run {name!r} on {self._facilities.node}: {cause}"
 
     def _prepare_environment(self) -> None:
-        launch, seat, facilities = self.launch, self.seat, self._facilities
+        launch, slot, facilities = self.launch, self.slot, self._facilities
         inherited, environment = self._environment.variables, self._variables
         if b"PWD" not in inherited:
             environment.setdefault(b"PWD", launch.cwd)
@@ -236,16 +236,16 @@ class AttemptPart:
                 path, os.W_OK
             ):
                 environment[name] = b"/tmp"  # it was local to the submitter's node or job
-        if seat.size > 1 or launch.hosts_mpirun:
+        if slot.size > 1 or launch.hosts_mpirun:
             self._hostfile = f"{facilities.runtime_dir}/hosts-{launch.attempt}"
-            write_hostfile(self._hostfile, seat)
+            write_hostfile(self._hostfile, slot)
             environment[b"NESTOR_HOSTFILE"] = os.fsencode(self._hostfile)
             if launch.hosts_mpirun:
                 environment.update(mpirun_variables(self._hostfile, launch.attempt, facilities.uri))
             else:
                 self.wireup = Wireup(
                     launch.attempt,
-                    seat,
+                    slot,
                     facilities.node,
                     facilities.poller,
                     facilities.report,
@@ -256,7 +256,7 @@ class AttemptPart:
         """The descriptors that stand in for the defaults. The first node alone has any."""
         launch = self.launch
         streams: list[int | None] = [None, None, None]
-        first = self.seat.first_rank == 0 and bool(self.seat.tasks)
+        first = self.slot.first_rank == 0 and bool(self.slot.tasks)
         if launch.files and first:
             self._files = Files(launch, self._facilities.spawner, self.capture)
             streams = self._files.open(opened)
@@ -269,8 +269,8 @@ class AttemptPart:
     def _spawn_task(
         self, local_rank: int, streams: tuple[int | None, ...], opened: list[int]
     ) -> None:
-        cpus, variables = self.seat.tasks[local_rank]
-        rank = self.seat.first_rank + local_rank
+        cpus, variables = self.slot.tasks[local_rank]
+        rank = self.slot.first_rank + local_rank
         given_input, given_output, given_error = streams
         descriptors = [
             given_input if given_input and rank == 0 else self._facilities.null_input,
@@ -283,7 +283,7 @@ class AttemptPart:
             variables = variables | {
                 b"PMI_FD": b"%d" % PMI_DESCRIPTOR,
                 b"PMI_RANK": b"%d" % rank,
-                b"PMI_SIZE": b"%d" % self.seat.size,
+                b"PMI_SIZE": b"%d" % self.slot.size,
             }
         pid = self._spawn(self._argv, cpus, variables, tuple(descriptors))
         self.ranks[pid] = rank
@@ -296,11 +296,11 @@ class AttemptPart:
         own: Variables,
         descriptors: tuple[int, ...],
     ) -> int:
-        """`own` has the variables that describe the process's share of the seat."""
+        """`own` has the variables that describe the process's share of the slot."""
         variables = self._variables | own
         if not self.launch.is_broker:  # a child's tasks get counts of their own
             cores = own[b"NESTOR_CORES"].count(b",") + 1
             if self.launch.hosts_mpirun:  # the process has the cores of all of this node's ranks
-                cores = max(cores // (dict(self.seat.layout)[self._facilities.node] or 1), 1)
-            variables = self._environment.threads(cores, self.seat.size) | variables
+                cores = max(cores // (dict(self.slot.layout)[self._facilities.node] or 1), 1)
+            variables = self._environment.threads(cores, self.slot.size) | variables
         return self._facilities.spawner.spawn(argv, self._environment, variables, descriptors, cpus)

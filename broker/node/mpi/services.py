@@ -8,7 +8,7 @@ from functools import partial
 
 from nestor.broker.node.mpi.pmi import Barrier, PmiServer, Reply
 from nestor.broker.node.poller import Outlet, Poller
-from nestor.protocol.orders import EnterBarrier, Report, Seat, Variables
+from nestor.protocol.orders import EnterBarrier, Report, Slot, Variables
 
 PMI_DESCRIPTOR = 3
 
@@ -19,14 +19,14 @@ class Wireup:
     def __init__(
         self,
         attempt: int,
-        seat: Seat,
+        slot: Slot,
         node: str,
         poller: Poller,
         report: Callable[[Report], None],
         abort: Callable[[int, str], None],
     ) -> None:
-        nodes = [name for name, _ in seat.layout]
-        tasks_per_node = [tasks for _, tasks in seat.layout]
+        nodes = [name for name, _ in slot.layout]
+        tasks_per_node = [tasks for _, tasks in slot.layout]
         self.server = PmiServer(f"nestor-{attempt}", tasks_per_node, nodes.index(node))
         self._attempt = attempt
         self._alone = len(nodes) == 1
@@ -76,10 +76,10 @@ class Wireup:
             self._outlets[rank].close()
 
 
-def write_hostfile(path: str, seat: Seat) -> None:
+def write_hostfile(path: str, slot: Slot) -> None:
     """One line a task, which both MPICH and Open MPI read as that many slots."""
     with open(path, "w") as file:
-        file.writelines(f"{node}\n" * tasks for node, tasks in seat.layout)
+        file.writelines(f"{node}\n" * tasks for node, tasks in slot.layout)
 
 
 def mpirun_variables(hostfile: str, attempt: int, uri: str) -> Variables:

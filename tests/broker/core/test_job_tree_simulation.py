@@ -44,10 +44,20 @@ def test_a_seed_replays():
     ("users", "owner", "name", "flaw"),
     [
         (TREE, Shrinks, "_is_unused", lambda *_: True),  # gives back what is still in use
-        (TREE, Grant, "is_settled", lambda grant, after=0: grant.version > after),  # before its sync
+        (
+            TREE,
+            Grant,
+            "is_settled",
+            lambda grant, after=0: grant.version > after,
+        ),  # before its sync
         (TREE, shrink, "_free", lambda *_: None),  # loses what was given back
         (JOBS, standby, "count", lambda attempt, change: None),
-        (JOBS, lending, "take_inventory", lambda _, loans, __: vars(loans).update(needs_inventory=0)),
+        (
+            JOBS,
+            lending,
+            "take_inventory",
+            lambda _, loans, __: vars(loans).update(needs_inventory=0),
+        ),
         (JOBS, ending, "kill_parts", lambda *_: None),
     ],
 )

@@ -173,7 +173,10 @@ class Chaos:
             self._submit(leader, spec, b"forever", 0)
 
     def _submit(self, leader, spec, program, seconds, then=lambda job: None, stay_seconds=0):
-        instance, packed = leader.instance, pack_spec(spec._replace(environment=digest(ENVIRONMENT)))
+        instance, packed = (
+            leader.instance,
+            pack_spec(spec._replace(environment=digest(ENVIRONMENT))),
+        )
         job = (0, [program, b"%f" % seconds], None, None)
 
         def on_reply(reply):

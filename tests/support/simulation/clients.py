@@ -153,7 +153,9 @@ class _Session(Session):
         return request.read(Reply._make(unpack(pack_result(0, body))))
 
     def children(self):
-        return [each.job for each in self._world.instances.values() if each.parent is self._instance]
+        return [
+            each.job for each in self._world.instances.values() if each.parent is self._instance
+        ]
 
     def relative(self, state_dir):
         path = str(state_dir.path)

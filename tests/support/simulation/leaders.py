@@ -173,7 +173,9 @@ class Leader:
     @property
     def is_busy(self):
         """Whether it has yet to act on something."""
-        return self._turn_is_due or (self._wakes_at is not None and self._wakes_at <= self.world.now)
+        return self._turn_is_due or (
+            self._wakes_at is not None and self._wakes_at <= self.world.now
+        )
 
     def post(self, event):
         self._handle(event)
@@ -219,7 +221,9 @@ class Leader:
                 self.world.seen["adopted grants"] += len(self.inside.grants.by_attempt)
                 self.supervisor.on_ready(effect)
             case Finished() | Failed():
-                self.world.after(0.1, lambda: self.is_alive and self.supervisor.on_last_word(effect))
+                self.world.after(
+                    0.1, lambda: self.is_alive and self.supervisor.on_last_word(effect)
+                )
 
     def _answer(self, question, outcome):
         is_error = isinstance(outcome, NestorError)
@@ -315,12 +319,12 @@ class Leader:
             self.world.at(moment, self._begin_commit)
 
     def _begin_commit(self):
-        if self._commit_at is not None and self._commit_at <= self.world.now:
-            if self.is_alive and not self._is_committing:
-                self._commit_at, self._is_committing = None, True
-                self._handle(events.CommitBegins())
-                transactions, self._transactions = self._transactions, []
-                self.world.soon(partial(self._write, transactions))
+        is_due = self._commit_at is not None and self._commit_at <= self.world.now
+        if is_due and self.is_alive and not self._is_committing:
+            self._commit_at, self._is_committing = None, True
+            self._handle(events.CommitBegins())
+            transactions, self._transactions = self._transactions, []
+            self.world.soon(partial(self._write, transactions))
 
     def _write(self, transactions):
         """A leader may die before this, or between this and hearing of it."""
@@ -340,7 +344,9 @@ class Leader:
                 self.world.seen["cancelled with its client"] += sum(gone)
             self._rows, outcomes = [], [_transact(database, each.work) for each in works]
         steps = [partial(self.post, events.CommitEnded(failure))]
-        steps += [partial(self._answer, w.question, o) for w, o in zip(works, outcomes, strict=True)]
+        steps += [
+            partial(self._answer, w.question, o) for w, o in zip(works, outcomes, strict=True)
+        ]
         steps += [each for each in transactions if not isinstance(each, effects.Transact)]
         self.world.soon(partial(self._end_commit, steps))
 

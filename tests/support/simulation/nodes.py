@@ -5,9 +5,9 @@ import os
 from functools import partial
 
 from nestor.broker.core.events import NodeReported
-from nestor.broker.node.launcher.standby import STALL_SECONDS, Lanes
+from nestor.broker.node.launcher.standby import STALL_SECONDS, StandbyQueues
 from nestor.protocol import orders
-from nestor.protocol.orders import Census, Ended, Held, Started
+from nestor.protocol.orders import Ended, HeldPart, Inventory, Started
 from nestor.protocol.settings import unpack_settings
 from nestor.protocol.states import COMPLETED, FAILED, INTERRUPTED, TIMEOUT
 from nestor.resources.allocation import Allocation
@@ -23,16 +23,18 @@ class Task:
         self.argv = list(map(os.fsdecode, launch.argv))
         self.env = {os.fsdecode(k): os.fsdecode(v) for k, v in launch.variables.items()}
         self.job = self.env["NESTOR_JOB_ID"]
-        self.index = int(self.env["NESTOR_ARRAY_INDEX"]) if "NESTOR_ARRAY_INDEX" in self.env else None
+        self.index = (
+            int(self.env["NESTOR_ARRAY_INDEX"]) if "NESTOR_ARRAY_INDEX" in self.env else None
+        )
         self.id = self.job if self.index is None else f"{self.job}_{self.index}"
         self.attempt = launch.number
-        self.stood_by = launch.seat is None
+        self.stood_by = launch.slot is None
         self.signals = []  # the time and number of each
         self.input = []  # the pieces
         self.started_at = self.ended_at = None
         self.process = None  # a child's supervisor or follower, or what a program puts here
         self.uses = Allocation()
-        self.seat, self.lane = launch.seat, launch.lane
+        self.slot, self.standby_queue = launch.slot, launch.standby_queue
         self.reports = []
         self._killed_as = None
         self._time_limit = launch.time_limit
@@ -44,15 +46,15 @@ class Task:
     def is_running(self):
         return self.started_at is not None and self.ended_at is None
 
-    def start(self, seat):
+    def start(self, slot):
         world, launch = self.world, self.launch
-        self.seat, self.started_at = seat, world.now
+        self.slot, self.started_at = slot, world.now
         self.broker.report(Started(launch.attempt, world.now))
         self.set_limit(launch.time_limit)
         if launch.is_broker:
             self._start_broker()
             return
-        whole = Allocation.unpack(seat[0])
+        whole = Allocation.unpack(slot[0])
         is_first = whole.nodes[0] == self.node
         if is_first or not launch.hosts_mpirun:
             self.uses = whole.on([self.node])
@@ -108,14 +110,14 @@ class Task:
             return
         self.kill()
         broker, now = self.broker, self.world.now
-        standby = broker.lanes.pass_seat(self.lane, now) if self.lane else None
+        standby = broker.standby.pass_slot(self.standby_queue, now) if self.standby_queue else None
         successor = standby[0].attempt if standby else 0
         state = self._killed_as or state
         reasons = {TIMEOUT: "it reached its time limit", FAILED: f"exit status {exit_code}"}
         report = Ended(self.launch.attempt, now, state, exit_code, reason=reasons.get(state))
         broker.report(report._replace(successor=successor, **details))
         if successor:
-            broker.tasks[successor].start(self.seat)
+            broker.tasks[successor].start(self.slot)
 
 
 class Broker:
@@ -125,7 +127,7 @@ class Broker:
         self.world, self.instance, self.node = instance.world, instance, node
         self.generation = generation
         self.tasks = {}  # by attempt
-        self.lanes = Lanes(self.report)
+        self.standby = StandbyQueues(self.report)
         self.is_alive = True
         self.is_refusing = False  # as a launcher is that has got SIGTERM
         self.leader = None
@@ -145,9 +147,9 @@ class Broker:
         self.leader, self._up, self.down = leader, Wire(self.world), Wire(self.world)
         self.grace_seconds = leader.state.settings.grace_seconds
         held = tuple(
-            Held(
+            HeldPart(
                 *task.launch[:4],
-                task.seat and task.seat[0],
+                task.slot and task.slot[0],
                 task.started_at,
                 task.ended_at is not None,
                 task.launch.collected,
@@ -155,7 +157,7 @@ class Broker:
             for task in self.tasks.values()
         )
         numbered = sorted(each for task in self.tasks.values() for each in task.reports)
-        self._up.send(partial(leader.on_session, self, Census(held), [r for _, r in numbered]))
+        self._up.send(partial(leader.on_session, self, Inventory(held), [r for _, r in numbered]))
 
     def disconnect(self, seconds=0):
         """Break its session, and begin the next after so long."""
@@ -185,7 +187,7 @@ class Broker:
                 case orders.Kill() if is_running:
                     task.terminate(order.grace_seconds)
                 case orders.Kill():
-                    self.lanes.withdraw(order.attempt)
+                    self.standby.withdraw(order.attempt)
                 case orders.Signal() if is_running:
                     task.signals.append((self.world.now, order.number))
                 case orders.Limit() if is_running:
@@ -193,12 +195,12 @@ class Broker:
                 case orders.Input() if is_running:
                     task.input.append(order.data)
                     self.report(orders.Answer(order.question, True))
-                case orders.Recall():
-                    self.lanes.give_back()
-                case orders.LeaveLane() if is_running and task.lane:
-                    self.lanes.give_back()
-                    self.lanes.pass_seat(task.lane, self.world.now)
-                    task.lane = 0
+                case orders.ReturnStandby():
+                    self.standby.give_back()
+                case orders.KeepSlot() if is_running and task.standby_queue:
+                    self.standby.give_back()
+                    self.standby.pass_slot(task.standby_queue, self.world.now)
+                    task.standby_queue = 0
                 case orders.Synced(attempts):
                     for attempt in attempts:
                         self.tasks.pop(attempt, None)
@@ -207,24 +209,24 @@ class Broker:
         task = self.tasks[launch.attempt] = Task(self, launch)
         if self.is_refusing:
             self.report(orders.Returned(launch.attempt))
-        elif launch.seat is None:
-            self.lanes.stand_by((launch, {}), self.world.now)
+        elif launch.slot is None:
+            self.standby.stand_by((launch, {}), self.world.now)
             self._watch_for_stall()
         else:
-            if launch.lane:
-                self.lanes.seat_taken(launch.lane)
-            task.start(launch.seat)
+            if launch.standby_queue:
+                self.standby.slot_taken(launch.standby_queue)
+            task.start(launch.slot)
 
     def _watch_for_stall(self):
         def check():
             self._watches = False
             if self.is_alive:
-                self.lanes.give_back(stalled_before=self.world.now - STALL_SECONDS)
+                self.standby.give_back(stalled_before=self.world.now - STALL_SECONDS)
                 self._watch_for_stall()
 
-        if not self._watches and self.lanes.next_stall() < math.inf:
+        if not self._watches and self.standby.next_stall() < math.inf:
             self._watches = True
-            self.world.at(self.lanes.next_stall() + 0.001, check)
+            self.world.at(self.standby.next_stall() + 0.001, check)
 
     def terminate(self):
         self.world.soon(self._sign_off)

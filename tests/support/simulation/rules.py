@@ -145,7 +145,9 @@ def check_settled(world, users):
     for instance in world.instances.values():
         if instance.leader:
             jobs = instance.leader.state.jobs.values()
-            bound = [job.id for job in jobs if job.template.spec.bound and not job.template.spec.child]
+            bound = [
+                job.id for job in jobs if job.template.spec.bound and not job.template.spec.child
+            ]
             assert not bound, f"the jobs {bound} outlive their clients"
         if not (instance.supervisor and instance.parent):
             continue
@@ -159,7 +161,9 @@ def check_settled(world, users):
         assert all(pending.grow.automatic for pending in child.grant.pending.values())
         assert not child.shrinks.queue or state.overhanging, "a shrink waits for nothing"
         if not child.shrinks.queue:
-            assert state.dispatcher.graph == child.grant.graph, f"{instance.path} has an unused node"
+            assert state.dispatcher.graph == child.grant.graph, (
+                f"{instance.path} has an unused node"
+            )
             assert not any(user.unanswered for user in users if user.instance is instance)
 
 
