@@ -10,10 +10,10 @@ from nestor.api import elastic
 from nestor.api._requests import listing
 from nestor.api._submit import submitting
 from nestor.api._submit.spec_fields import read_changes, read_instance_options
-from nestor.api._submit.values import to_list, to_seconds, to_signal
 from nestor.api._transport.finding import Uri, enclosing_job, find_instance, is_command_of
 from nestor.api._transport.session import Session
 from nestor.api._transport.waiters import LoopWaiter, Waiter
+from nestor.api._values.values import to_list, to_seconds, to_signal
 from nestor.api.options import (
     Changes,
     ChildOptions,

@@ -4,11 +4,11 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from nestor.api._submit import values
 from nestor.api._submit.spec_fields import read_changes, to_shape
 from nestor.api._transport.finding import enclosing_job
 from nestor.api._transport.session import Session
 from nestor.api._transport.waiters import blocking
+from nestor.api._values import values
 from nestor.api.options import JobRef, ShapeOptions, given, id_of
 from nestor.protocol import operations
 from nestor.protocol.errors import NestorError, RefusedError

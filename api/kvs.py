@@ -7,10 +7,10 @@ import time
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
-from nestor.api._submit.values import to_seconds
 from nestor.api._transport.dialing import has_stopped
 from nestor.api._transport.session import Session
 from nestor.api._transport.waiters import blocking, streaming
+from nestor.api._values.values import to_seconds
 from nestor.api.kvs_values import Change, Committed, Entry, Transaction, decode, encode, to_natural
 from nestor.kvs.keys import (
     ROOT,

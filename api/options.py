@@ -10,7 +10,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol, TypedDict
 
-from nestor.api._submit.option_types import (
+from nestor.api._values.option_types import (
     AMOUNTS,
     COUNT,
     DURATION,

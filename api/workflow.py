@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Unpack
 
-from nestor.api._submit.values import to_argv
+from nestor.api._values.values import to_argv
 from nestor.api.options import Command, FilePath, WorkflowOptions, given
 from nestor.protocol import limits
 from nestor.protocol.errors import RefusedError

@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Unpack
 
-from nestor.api._submit import values
 from nestor.api._submit.spec_fields import read_instance_options
 from nestor.api._transport.connection import pack_checked
 from nestor.api._transport.dialing import Dialer
 from nestor.api._transport.finding import find_instance
+from nestor.api._values import values
 from nestor.api.options import Command, StartOptions, given
 from nestor.protocol import limits
 from nestor.protocol.errors import NestorError, RefusedError, StorageError

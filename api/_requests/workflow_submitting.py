@@ -9,10 +9,10 @@ from contextlib import nullcontext
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from nestor.api._submit import values
 from nestor.api._submit.specs import SharedOptions, SpecReader, command_of
 from nestor.api._submit.submitting import Message, send, show_notices
 from nestor.api._transport.session import Session
+from nestor.api._values import values
 from nestor.api.options import JobOptions, given
 from nestor.api.workflow import Workflow, WorkflowJob
 from nestor.protocol import limits

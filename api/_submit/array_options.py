@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from nestor.api._submit import values
+from nestor.api._values import values
 from nestor.protocol.arrays import Indexes, Ranges, as_ranges
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.placeholders import element_values

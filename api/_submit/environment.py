@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
-from nestor.api._submit.values import to_list, to_word
+from nestor.api._values.values import to_list, to_word
 from nestor.protocol.environment import is_step_variable
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.process_state import CHOSEN_THREADS

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from nestor.api._submit.array_options import Array
-from nestor.api._submit.values import to_path
+from nestor.api._values.values import to_path
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.formats.input_files import naming
 from nestor.protocol.invocation import file_patterns

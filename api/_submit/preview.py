@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from nestor.api._submit.specs import SharedOptions, SpecReader, command_of
-from nestor.api._submit.values import to_argv
+from nestor.api._values.values import to_argv
 from nestor.api.options import JobOptions, given
 from nestor.protocol.invocation import invoke
 from nestor.protocol.placeholders import fill

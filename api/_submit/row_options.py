@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from nestor.api._submit.array_options import Array
-from nestor.api._submit.values import texts
+from nestor.api._values.values import texts
 from nestor.protocol import limits
 from nestor.protocol.arrays import Indexes
 from nestor.protocol.errors import RefusedError

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from nestor.api._submit import values
-from nestor.api._submit.option_types import declared
+from nestor.api._values import values
+from nestor.api._values.option_types import declared
 from nestor.api.options import Changes, InstanceOptions, JobOptions, given
 from nestor.protocol.formats.input_files import naming
 from nestor.protocol.shape import Shape

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from nestor.api._submit import paths, values
+from nestor.api._submit import paths
 from nestor.api._submit.array_options import Array, read_array
 from nestor.api._submit.command_text import Script, ScriptFinder, mpirun_ranks
 from nestor.api._submit.environment import apply_rules, inherited
@@ -17,6 +17,7 @@ from nestor.api._submit.spec_fields import (
     to_variant,
 )
 from nestor.api._transport.connection import pack_checked
+from nestor.api._values import values
 from nestor.api.options import id_of
 from nestor.protocol import limits, process_state
 from nestor.protocol.arrays import pack_items

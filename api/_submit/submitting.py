@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 from nestor.api._submit.specs import SharedOptions, SpecReader, command_of
-from nestor.api._submit.values import to_argv
 from nestor.api._transport.session import Answer, Session
+from nestor.api._values.values import to_argv
 from nestor.api.options import ChildOptions, Command, JobOptions, given
 from nestor.protocol import operations
 from nestor.protocol.errors import NestorError, RefusedError

@@ -8,7 +8,7 @@ import datetime
 from difflib import get_close_matches
 from typing import Any
 
-from nestor.api._submit.option_types import ValueType, declared
+from nestor.api._values.option_types import ValueType, declared
 from nestor.api.options import FilePath, WorkflowOptions
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.formats.input_files import naming

@@ -15,10 +15,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, ParamSpec, TypeVar, Unpack
 
-from nestor.api._submit.values import to_seconds
 from nestor.api._transport.finding import find_instance
 from nestor.api._transport.session import Session
 from nestor.api._transport.waiters import OwnLoopWaiter
+from nestor.api._values.values import to_seconds
 from nestor.api.async_client import AsyncClient
 from nestor.api.client import Client
 from nestor.api.executor.cache import Cache, find_folder

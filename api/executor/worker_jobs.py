@@ -12,8 +12,8 @@ from nestor.api._requests import listing
 from nestor.api._requests.logs import read_logs
 from nestor.api._submit.specs import SpecReader
 from nestor.api._submit.submitting import JOBS_A_MESSAGE
-from nestor.api._submit.values import to_argv
 from nestor.api._transport.session import Session
+from nestor.api._values.values import to_argv
 from nestor.api.executor.calls import RemoteTraceback, WorkerError
 from nestor.api.options import Command
 from nestor.protocol import operations

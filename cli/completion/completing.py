@@ -13,7 +13,7 @@ from typing import Any
 
 import click
 
-from nestor.api._submit.values import to_list
+from nestor.api._values.values import to_list
 from nestor.cli.completion.candidates import Candidates, Cursor, candidates_for
 from nestor.cli.terminal.display import printable, shortened
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import click
 
 from nestor.api import Client, Job, JobStatus, NestorError
-from nestor.cli.terminal.display import print_json, say, tally
+from nestor.cli.terminal.display import describe_end, print_json, say, tally
 from nestor.protocol.states import ACTIVE, BACKGROUND_KILLED, COMPLETED, STATES
 
 _REDRAW_SECONDS = 0.25
@@ -113,7 +113,3 @@ def explain_exit(records: Sequence[JobStatus], *, with_names: bool = False) -> i
 
 def _lost_processes(record: JobStatus) -> bool:
     return record.state == COMPLETED and BACKGROUND_KILLED in (record.reason or "")
-
-
-def describe_end(record: JobStatus) -> str:
-    return "; ".join(filter(None, [tally(record.counts or {}), record.reason]))

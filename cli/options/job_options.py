@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from nestor.api._submit.option_types import Option, declared
+from nestor.api._values.option_types import Option, declared
 from nestor.api.options import ChildOptions, JobOptions, RunOptions
 from nestor.cli.options.common import CommandVerb, Function, together, without_unset
 from nestor.protocol.errors import RefusedError

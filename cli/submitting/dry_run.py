@@ -5,7 +5,9 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from nestor.api._submit.option_types import (
+from nestor.api._submit.preview import preview
+from nestor.api._submit.specs import RUN_A_LINE
+from nestor.api._values.option_types import (
     AMOUNTS,
     DURATION,
     NUMBER,
@@ -15,8 +17,6 @@ from nestor.api._submit.option_types import (
     ValueType,
     declared,
 )
-from nestor.api._submit.preview import preview
-from nestor.api._submit.specs import RUN_A_LINE
 from nestor.api.options import JobOptions
 from nestor.cli.terminal.display import counted, print_json_list, printable, say
 from nestor.protocol.formats.quantities import format_duration, format_rate, format_size

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import click
 
+from nestor.api import JobStatus
 from nestor.protocol.text import counted as counted
 from nestor.protocol.text import printable as printable
 from nestor.protocol.text import shortened as shortened
@@ -80,3 +81,7 @@ def clock_time(unix_seconds: float) -> str:
 def tally(counts: Mapping[str, int]) -> str:
     """`2 running, 1,000 completed`."""
     return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+
+
+def describe_end(record: JobStatus) -> str:
+    return "; ".join(filter(None, [tally(record.counts or {}), record.reason]))

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from nestor.api import Client, JobStatus
-from nestor.cli.following.waiting import describe_end
-from nestor.cli.terminal.display import clock_time, shortened, table, tally
+from nestor.cli.terminal.display import clock_time, describe_end, shortened, table, tally
 from nestor.protocol.formats.hostlist import compress
 from nestor.protocol.formats.quantities import format_duration
 

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from nestor.api._requests.starting import make_settings
-from nestor.api._submit.values import to_seconds
+from nestor.api._values.values import to_seconds
 from nestor.cli.options.common import Verb, target, without_unset
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.formats.input_files import naming

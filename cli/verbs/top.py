@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from nestor.api._submit.values import to_seconds
+from nestor.api._values.values import to_seconds
 from nestor.cli.options.common import Verb, instance, json_option
 from nestor.cli.terminal.display import print_json, say
 from nestor.protocol.errors import RefusedError

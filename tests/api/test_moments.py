@@ -6,7 +6,7 @@ import time
 import pytest
 
 from nestor.api import NestorWarning, RefusedError
-from nestor.api._submit.values import to_moment
+from nestor.api._values.values import to_moment
 
 
 @pytest.mark.parametrize(

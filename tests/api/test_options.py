@@ -12,10 +12,10 @@ import pytest
 import nestor.api
 from nestor.api import RefusedError
 from nestor.api._requests.starting import make_settings
-from nestor.api._submit.option_types import declared
 from nestor.api._submit.spec_fields import read_changes
 from nestor.api._submit.specs import SpecReader
-from nestor.api._submit.values import to_argv
+from nestor.api._values.option_types import declared
+from nestor.api._values.values import to_argv
 from nestor.api.options import Changes, ChildOptions, JobOptions, WorkerOptions, given
 from nestor.protocol.process_state import ProcessState
 from nestor.protocol.shape import Shape

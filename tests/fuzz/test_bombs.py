@@ -8,8 +8,8 @@ import resource
 import psutil
 import pytest
 
-from nestor.api._submit import values
 from nestor.api._submit.workflow_file import read_tables
+from nestor.api._values import values
 from nestor.broker.node.mpi.pmi import Abort, PmiServer
 from nestor.broker.overlay.packets import unpack_packets
 from nestor.protocol.arrays import Indexes, parse_indexes

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from nestor.api._submit import values
+from nestor.api._values import values
 from nestor.protocol.arrays import Indexes, parse_indexes
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.formats.hostlist import compress, count_names, expand

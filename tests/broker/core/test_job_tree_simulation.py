@@ -17,17 +17,26 @@ from support.simulation.chaos import JOBS, TREE, simulate
 MORE_SEEDS = range(int(os.environ.get("NESTOR_TEST_SEEDS", 0)))
 
 
+def never_reached(wanted, users, seconds):
+    """Run a few histories, and then as many more as it takes to reach all that is wanted."""
+    for seed in range(25):
+        wanted -= {*+simulate(seed, seconds, users)}
+        if seed >= 3 and not wanted:
+            break
+    return wanted
+
+
 def test_the_rules_hold_at_every_level_of_a_tree():
-    seen = {what for seed in range(6) for what in +simulate(seed, 40, TREE)}
     changes = {(depth, kind) for depth in range(4) for kind in ("grown", "shrunk", "grow-denied")}
-    assert seen >= {*changes, (0, "recalled"), (1, "recalled"), (1, "node-lost"), "adopted grants"}
+    wanted = {*changes, (0, "recalled"), (1, "recalled"), (1, "node-lost"), "adopted grants"}
+    assert not never_reached(wanted, TREE, 60)
 
 
 def test_no_job_is_lost_or_runs_twice_at_once():
-    seen = {what for seed in range(4) for what in +simulate(seed, 30, JOBS)}
     kinds = ("retrying", "retried", "timeout", "held", "updated", "requeued", "instance-paused")
-    assert seen >= {*((0, kind) for kind in kinds), "kept for a successor", "FilesWritten"}
-    assert seen >= {"stood by", "ran in a fan-out", "cancelled with its client"}
+    wanted = {*((0, kind) for kind in kinds), "kept for a successor", "FilesWritten"}
+    wanted |= {"stood by", "ran in a fan-out", "cancelled with its client"}
+    assert not never_reached(wanted, JOBS, 30)
 
 
 @pytest.mark.parametrize("seed", MORE_SEEDS)

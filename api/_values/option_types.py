@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
-from nestor.api._submit import values
+from nestor.api._values import values
 from nestor.protocol.shape import Shape
 from nestor.protocol.spec import Variant
 

@@ -131,7 +131,7 @@ def to_time_limit(value: Any) -> float | None:
 def to_moment(value: Any) -> float:
     """Unix seconds, from those, a datetime, `+10m`, `17:30` or `2030-01-31T08:00`."""
     if isinstance(value, str):
-        from nestor.api._submit.moments import parse_moment
+        from nestor.api._values.moments import parse_moment
 
         moment = parse_moment(value)
     else:

@@ -1,0 +1,1 @@
+"""Reading the values of options, from Python objects or from the text of a command line."""
