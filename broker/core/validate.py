@@ -104,7 +104,7 @@ def _validate_ledger(state: State) -> None:
     for run in on_ledger:
         attempt = run.owner
         # Resources that are kept for a successor are free once their attempt's end is synced.
-        is_kept = attempt.run is None and any(attempt.id in each.attempts for each in unsynced)
+        is_kept = not attempt.open_nodes and any(attempt.id in each.attempts for each in unsynced)
         assert attempt.run is run or is_kept, f"job {run.job.id} has not freed its resources"
         for node, part in run.allocation.parts.items():
             if node in attempt.open_nodes:

@@ -10,9 +10,9 @@ def reports_in(seconds, rate):
     return pace, reports
 
 
-def test_a_worker_with_short_elements_soon_reports_seldom():
+def test_a_child_with_short_elements_soon_reports_seldom():
     pace, reports = reports_in(30, rate=400)
-    assert (reports, pace.period, pace.stock) == (9, MAX_PERIOD_SECONDS, 4000)
+    assert (reports, pace.period, pace.spare) == (9, MAX_PERIOD_SECONDS, 4000)
     assert pace.least_chunk == 100
 
 
@@ -30,7 +30,7 @@ def test_waiting_for_the_first_result_does_not_lower_the_rate_for_long():
     assert pace.rate == 400
 
 
-def test_after_a_slowdown_it_wants_no_stock():
+def test_after_a_slowdown_it_wants_none_spare():
     pace, _ = reports_in(30, rate=400)
     pace.measure(40, 100, has_slowed=True)
-    assert (pace.stock, pace.least_chunk) == (0, 0)
+    assert (pace.spare, pace.least_chunk) == (0, 0)
