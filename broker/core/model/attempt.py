@@ -2,12 +2,14 @@
 
 An attempt's tasks on one node are its *part* there. The attempt is always in one state:
 
-    NEW ──place──▶ STARTING ──start──▶ RUNNING ──exit──▶ EXITED ──record──▶ ENDED
-     │               ▲    └────kill────┐  │kill           ▲  │                ▲
-  line up          place               ▼  ▼               │  copy output      │
-     └──▶ STANDING_BY ──kill──┐       KILLING ────exit────┘  ▼                │
-                              ▼          ▲                 WRITING_FILES ──record
-                         WITHDRAWING ──place
+             place               start              exit             record
+    NEW ───────────▶ STARTING ──────────▶ RUNNING ────────▶ EXITED ──────────▶ ENDED
+     │                ▲     │ kill           │ kill         ▲    │ copy output   ▲
+     │ line up  place │     └───────────┐    │              │    ▼               │
+     └─▶ STANDING_BY ─┘                 ▼    ▼         exit │   WRITING_FILES ───┘
+             │ kill                    KILLING ─────────────┘              record
+             │                            ▲ place
+             └─▶ WITHDRAWING ─────────────┘
 
 NEW            It has been made, and lasts only until the same step places it or lines it up.
 STANDING_BY    It waits on a node, with no resources, for those of a running attempt of its shape.
