@@ -5,6 +5,7 @@ import csv
 import io
 import os
 import re
+from collections.abc import Collection, Sequence
 
 from nestor.protocol import limits
 from nestor.protocol.errors import RefusedError
@@ -14,6 +15,9 @@ from nestor.protocol.notices import warn
 _SETS_UP = re.compile(
     rb"\s*(?:(?:cd|export|module|ml|source|\.|conda activate|set|ulimit)\s[^;&|]*|\w+=\S*)\s*"
 )
+_UNSEEN = re.compile(rb"\xc2\xa0|\xe2\x80[\x8b\xaf]")  # no-break and zero-width spaces
+_DECIMAL_COMMA = re.compile(rb"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
+_TOTALS = (b"total", b"totals", b"sum", b"grand total")
 _DELIMITERS = "\t;,"  # the least likely to be part of a column's name first
 _BYTES_AS_TEXT = "latin-1"  # maps each byte to one character and back, for the csv module
 
@@ -26,6 +30,7 @@ def read_lines(path: FilePath) -> list[bytes]:
             raise RefusedError("is empty; write one item a line")
     if comments := [line for line in lines if line.lstrip().startswith(b"#")]:
         _warn_of_comments(path, "line", len(comments), comments[0])
+    _warn_of_spaces(path, lines)
     return lines
 
 
@@ -43,7 +48,13 @@ def read_commands(path: FilePath) -> dict[int, bytes]:
             unfinished = unfinished if goes_on else None
         if not commands:
             raise RefusedError("holds no command; write one on each line")
-    joined = {number: b"".join(lines) for number, lines in commands.items()}
+    joined = {number: _trimmed(b"".join(lines)) for number, lines in commands.items()}
+    if cut_short := [number for number, line in joined.items() if line.endswith(b"\\ ")]:
+        warn(
+            f"{_label(path)}: line {cut_short[0]} does not go on in the next, as a space follows "
+            "its backslash; remove the space"
+        )
+    _warn_of_unseen(path, joined.values())
     for number, line in joined.items():
         if _SETS_UP.fullmatch(line):
             warn(
@@ -52,6 +63,29 @@ def read_commands(path: FilePath) -> dict[int, bytes]:
             )
             break
     return joined
+
+
+def _trimmed(command: bytes) -> bytes:
+    """Without the blanks at its end, which mean nothing to a shell unless one is escaped."""
+    trimmed = command.rstrip(b" \t")
+    return command[: len(trimmed) + trimmed.endswith(b"\\")]
+
+
+def _warn_of_spaces(path: FilePath, values: Sequence[bytes]) -> None:
+    """Items are passed on exactly, so what cannot be seen in an editor is worth a word."""
+    if padded := next((value for value in values if value != value.strip()), None):
+        _warn_of_value(path, padded, "keeps the space at its start or end; remove any not meant")
+    _warn_of_unseen(path, values)
+
+
+def _warn_of_unseen(path: FilePath, values: Collection[bytes]) -> None:
+    if _UNSEEN.search(b"\n".join(values)):
+        odd = next(filter(_UNSEEN.search, values))
+        _warn_of_value(path, odd, "has a space that is not a plain one; type it again")
+
+
+def _warn_of_value(path: FilePath, value: bytes, advice: str) -> None:
+    warn(f"{_label(path)}: {os.fsdecode(value)!r:.60} {advice}")
 
 
 def _warn_of_comments(path: FilePath, unit: str, count: int, first: bytes) -> None:
@@ -88,6 +122,12 @@ def read_rows(path: FilePath) -> tuple[list[str], list[list[bytes]]]:
         rows = [[cells[column] for column in named] for _, cells in body]
     if comments := [row[0] for row in rows if row[0].startswith(b"#")]:
         _warn_of_comments(path, "row", len(comments), comments[0])
+    if len(rows) > 1 and rows[-1][0].strip(b" :").lower() in _TOTALS:
+        _warn_of_value(path, rows[-1][0], "begins the last row, which is run too; remove any total")
+    values = [cell for row in rows for cell in row]
+    if number := next((v for v in values if b"," in v and _DECIMAL_COMMA.fullmatch(v)), None):
+        _warn_of_value(path, number, "is passed on with its comma; most programs need a point")
+    _warn_of_spaces(path, values)
     return [names[column] for column in named], rows
 
 
