@@ -23,7 +23,7 @@ def invoke(
     spec: JobSpec, argv: tuple[bytes, ...], element: Values, job: bytes, attempt: bytes
 ) -> Invocation:
     """`element` has the values of an array's element, and is empty for any other job."""
-    if element:
+    if element and b"{" in b"".join(argv):
         argv = tuple([fill(word, element) for word in argv])
     if not (spec.variables or spec.directory or spec.input or spec.output or spec.error):
         return Invocation(argv, spec.cwd, {}, None)

@@ -25,7 +25,12 @@ class ChunkReport(NamedTuple):
     cpu_seconds: float
 
 
+# Elements that were cancelled while lent: their array, their indexes, and the number of the latest
+# exchange by then. The news may pass that exchange's reply, or come after a later one.
+Revoked = tuple[int, Ranges, int]
+
+
 class LoanNews(NamedTuple):
     has_more: bool  # for a child that last asked in vain
     needs_inventory: bool  # the parent has a new leader, which does not know of the loans
-    revoked: list[tuple[int, Ranges]]  # by array, the elements that were cancelled while lent
+    revoked: list[Revoked]

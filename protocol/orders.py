@@ -160,7 +160,7 @@ class Ended(NamedTuple):
 
 
 class Returned(NamedTuple):
-    """A standby attempt that never started."""
+    """An attempt that never started: it stood by, or its launcher is taking no work."""
 
     attempt: int
 

@@ -8,6 +8,7 @@ from collections.abc import Container, Mapping
 from functools import partial
 
 from nestor.broker.core.jobs.ending import cancel
+from nestor.broker.core.model.job import Job
 from nestor.broker.core.model.state import State
 from nestor.broker.core.model.timers import Timer
 from nestor.storage.jobs.loading import CUT_OFF
@@ -23,6 +24,7 @@ class ClientJobs:
         self._due_back: dict[bytes, Timer] = {}
         self._binds_until_sweep = 0
         state.hooks.stopping.append(self._cancel_all)
+        state.hooks.job_changed.append(self._cancel_if_stopping)
 
     def on_connected(self, client: bytes) -> None:
         self._connections[client] += 1
@@ -83,3 +85,8 @@ class ClientJobs:
         for job in self._state.jobs.values():
             if job.template.spec.bound:
                 cancel(self._state, job, None, reason)
+
+    def _cancel_if_stopping(self, job: Job) -> None:
+        """The instance may have been stopped while the job was being stored."""
+        if self._state.is_stopping and job.template.spec.bound:
+            cancel(self._state, job, None, "the instance was stopped")

@@ -23,24 +23,22 @@ class Elements:
     def size(self) -> int:
         return self.indexes.size if self.indexes else 1
 
-    def index(self, position: int) -> int | None:
-        return self.indexes.index(position) if self.indexes else None
-
     @property
     def replaces_shared_files(self) -> bool:
         return bool(self.shared_streams) and not self.spec.append
 
-    def values(self, position: int) -> dict[bytes, bytes]:
+    def values(self, position: int, index: int | None) -> dict[bytes, bytes]:
         """What an element's placeholders stand for."""
-        if self.indexes is None:
+        if index is None:
             return {}
         row = self.items.row(position) if self.items else ()
-        return element_values(self.indexes.index(position), self.spec.columns, row)
+        return element_values(index, self.spec.columns, row)
 
     def paths(self, job: int, position: int, number: int) -> dict[int, bytes]:
         """By stream, the file of one attempt."""
         job_id = b"%d" % (self.spec.origin or job)
-        _, cwd, _, files = invoke(self.spec, (), self.values(position), job_id, b"%d" % number)
+        values = self.values(position, self.indexes.index(position) if self.indexes else None)
+        _, cwd, _, files = invoke(self.spec, (), values, job_id, b"%d" % number)
         return {
             stream: os.path.normpath(os.path.join(cwd, path))
             for stream, path in enumerate(files or ())

@@ -32,6 +32,7 @@ class PendingGrow:
 
     grow: Grow
     is_withdrawn: bool = False
+    must_ask_again: bool = False  # it was withdrawn, but its client has come back
     is_granted: bool = False
     is_done: bool = False
     denial: str | None = None
@@ -39,7 +40,8 @@ class PendingGrow:
 
 class OwnGrant:
     def __init__(self, state: State, nodes: Nodes, holdings: Holdings) -> None:
-        self.attempt = int(state.settings.generation)  # that this instance is, in its parent
+        # The attempt that this instance is in its parent, whose id names its supervisor's life.
+        self.attempt = int(state.settings.generation)
         self.holdings = holdings
         self.graph = state.granted = ResourceGraph.unpack(holdings.graph)
         self.pending: dict[bytes, PendingGrow] = {}  # by token
@@ -97,20 +99,23 @@ class OwnGrant:
         if (pending := self.pending.get(grow.token)) is None:
             pending = self.pending[grow.token] = PendingGrow(grow)
             self._state.procedures.start(self._grow(pending))
+        elif pending.is_withdrawn:
+            pending.is_withdrawn, pending.must_ask_again = False, True
         return pending
 
     def withdraw(self, pending: PendingGrow) -> None:
         """It may be granted all the same, if the parent has already decided."""
         if not (pending.is_done or pending.is_withdrawn or pending.is_granted):
-            pending.is_withdrawn = True
+            pending.is_withdrawn, pending.must_ask_again = True, False
             request = operations.withdraw(attempt=self.attempt, token=pending.grow.token)
             self._state.procedures.start(self.ask_parent(request))
 
     def _grow(self, pending: PendingGrow) -> Steps[None]:
-        grow = pending.grow._replace(version=self.holdings.version)
-        request = operations.grant_more(attempt=self.attempt, grow=grow)
-        denial, holdings = yield from self.ask_parent(request)
-        self.on_holdings(holdings)
+        grow = pending.grow
+        denial = yield from self._ask_for(grow)
+        while denial and pending.must_ask_again:
+            pending.must_ask_again = False
+            denial = yield from self._ask_for(grow)
         if denial is None:
             pending.is_granted = True
             denial = yield from self._await_brokers()
@@ -122,6 +127,17 @@ class OwnGrant:
             self._state.record("grow-denied", denial)
         if not pending.is_withdrawn:
             self._last_denial = denial
+
+    def _ask_for(self, grow: Grow) -> Steps[str | None]:
+        """The result is the reason for a no."""
+        grow = grow._replace(version=self.holdings.version)
+        try:
+            request = operations.grant_more(attempt=self.attempt, grow=grow)
+            denial, holdings = yield from waits.ask_parent(self._state, request)
+        except NestorError as error:  # if the parent is gone, `_follow` stops the instance
+            return str(error)
+        self.on_holdings(holdings)
+        return denial
 
     def _await_brokers(self) -> Steps[str | None]:
         """Wait until the new nodes can be used. The result says why one cannot."""

@@ -123,7 +123,7 @@ class Shrinks:
         """The part of the surplus that is still in use."""
         in_use = sum((run.allocation for run in self._overhanging()), Allocation())
         excess = in_use - sum(dying, Allocation()) - (everything(self._grant.graph) - surplus)
-        return excess - (excess - surplus)
+        return excess - (excess - surplus)  # what the two have in common
 
     def _overhanging(self) -> list[Running]:
         return [run for run in self._state.overhanging if run.owner.run is run]

@@ -13,11 +13,12 @@ from nestor.broker.core.model.job import Job
 from nestor.broker.core.model.procedures import Steps
 from nestor.broker.core.model.state import State
 from nestor.protocol import operations
-from nestor.protocol.arrays import Indexes
+from nestor.protocol.arrays import Indexes, Ranges
 from nestor.protocol.errors import NestorError
 from nestor.protocol.idset import IdSet
 from nestor.protocol.loans import Chunk, ChunkReport
 from nestor.protocol.spec import digest, unpack_spec
+from nestor.storage.jobs.job_control import BY_THE_USER
 from nestor.storage.jobs.new_jobs import NewJob, checked_spec
 from nestor.storage.jobs.rows import Rows
 from nestor.storage.jobs.work import StoreJobs
@@ -28,6 +29,7 @@ class _Borrowed:
     """One chunk, which runs here as an array."""
 
     parent_job: int
+    sequence: int  # of the exchange that brought it
     job: Job
     indexes: Indexes
     unreported: IdSet
@@ -42,6 +44,7 @@ class Borrower:
         self._lender = lender  # to its own children, if the chunks fan out again
         self._attempt = attempt  # that this instance is, in its parent
         self._chunks: dict[int, _Borrowed] = {}
+        self._exchanges = 0  # that are complete
         self._slots = 1
         self._parent_has_more = True
         self._owes_inventory = False
@@ -74,12 +77,15 @@ class Borrower:
             news = yield from waits.ask_parent(state, operations.loan_news(attempt=self._attempt))
             self._parent_has_more |= news.has_more
             self._owes_inventory = news.needs_inventory
-            for parent_job, ranges in news.revoked:
-                for chunk in self._chunks.values():
-                    if chunk.parent_job == parent_job:
-                        positions = chunk.indexes.positions(ranges)
-                        cancel(state, chunk.job, positions, "cancelled by the user")
+            for revoked in news.revoked:
+                yield from self._cancel(*revoked)
             yield from waits.until(state, lambda: not self._owes_inventory)
+
+    def _cancel(self, parent_job: int, ranges: Ranges, sequence: int) -> Steps[None]:
+        yield from waits.until(self._state, lambda: self._exchanges >= sequence)
+        for chunk in self._chunks.values():
+            if chunk.parent_job == parent_job and chunk.sequence <= sequence:
+                cancel(self._state, chunk.job, chunk.indexes.positions(ranges), BY_THE_USER)
 
     def _keep_exchanging(self) -> Steps[None]:
         state = self._state
@@ -106,7 +112,8 @@ class Borrower:
             self._owes_inventory = False
             self._parent_has_more |= bool(chunk) or not wanted
             if chunk:
-                yield from self._borrow(chunk)
+                yield from self._borrow(chunk, sequence)
+            self._exchanges = sequence
             has_slowed = yield from self._rest(pace)
 
     def _rest(self, pace: Pace) -> Steps[bool]:
@@ -185,7 +192,7 @@ class Borrower:
                 del self._chunks[chunk.job.id]
         return reports
 
-    def _borrow(self, chunk: Chunk) -> Steps[None]:
+    def _borrow(self, chunk: Chunk, sequence: int) -> Steps[None]:
         state, checked = self._state, checked_spec(unpack_spec(chunk.spec))
         self._slots = max(count_slots(state, checked.spec.shape), 1)
         blobs = {digest(blob): blob for blob in chunk.blobs}
@@ -194,4 +201,6 @@ class Borrower:
         admission.admit(state, accepted.intake)
         job = state.jobs[accepted.jobs[0].job]
         indexes = Indexes(checked.spec.indexes)
-        self._chunks[job.id] = _Borrowed(chunk.job, job, indexes, IdSet.below(checked.size))
+        self._chunks[job.id] = _Borrowed(
+            chunk.job, sequence, job, indexes, IdSet.below(checked.size)
+        )

@@ -85,20 +85,22 @@ def take_report(state: State, fan_out: FanOut, loans: Loans, report: ChunkReport
     _count_running(state, fan_out, job)
 
 
-def take_inventory(fan_out: FanOut, loans: Loans, held: Iterable[tuple[int, Ranges]]) -> None:
-    """Put back on record what an earlier leader had lent to a loans."""
+def take_inventory(
+    fan_out: FanOut, loans: Loans, held: Iterable[tuple[int, Ranges]], sequence: int
+) -> None:
+    """Put back on record what an earlier leader had lent to a child, up to that exchange."""
     loans.needs_inventory = False
     for array, ranges in held:
         job = fan_out.arrays.get(array)
         if job is None or job.template.indexes is None:
-            loans.revoked.append((array, ranges))
+            loans.revoked.append((array, ranges, sequence))
             continue
         positions = job.template.indexes.positions(ranges)
         lent = positions & job.progress.ready
         job.progress.ready.subtract(lent)
         loans.lent.setdefault(array, IdSet()).update(lent)
         if gone := positions - lent:
-            loans.revoked.append((array, job.template.indexes.ranges(gone)))
+            loans.revoked.append((array, job.template.indexes.ranges(gone), sequence))
 
 
 def revoke_cancelled(fan_out: FanOut) -> None:
@@ -111,7 +113,9 @@ def revoke_cancelled(fan_out: FanOut) -> None:
             job = fan_out.arrays.get(array)
             if job and job.template.indexes and (gone := lent - (lent & job.progress.unfinished)):
                 lent.subtract(gone)
-                loans.revoked.append((array, job.template.indexes.ranges(gone)))
+                loans.revoked.append(
+                    (array, job.template.indexes.ranges(gone), loans.last_exchange[0])
+                )
 
 
 def take_all_back(state: State, fan_out: FanOut, loans: Loans) -> None:

@@ -3,9 +3,8 @@
 from dataclasses import dataclass, field
 
 from nestor.broker.core.model.job import Job
-from nestor.protocol.arrays import Ranges
 from nestor.protocol.idset import IdSet
-from nestor.protocol.loans import Chunk, LoanNews
+from nestor.protocol.loans import Chunk, LoanNews, Revoked
 from nestor.protocol.spec import JobSpec
 
 
@@ -16,7 +15,7 @@ class Loans:
     child: Job
     lent: dict[int, IdSet] = field(default_factory=dict)  # by array
     running: dict[tuple[int, int], int] = field(default_factory=dict)  # by array and chunk
-    revoked: list[tuple[int, Ranges]] = field(default_factory=list)  # cancelled while lent
+    revoked: list[Revoked] = field(default_factory=list)  # that it has yet to hear of
     wants_more: bool = False  # it last asked in vain
     needs_inventory: bool = False  # it served an earlier leader, and has not said what it holds
     # What it was last told, for a request that is repeated after a break in contact.

@@ -93,6 +93,8 @@ class Instance:
             self.grow_requests.advance()
         if self.child:
             self.child.advance()
+        if self.grants.launching:
+            self.grants.advance()
 
     def on_command_ended(self, status: int) -> None:
         # One that ends while the instance stops was cut off, whatever it says.
@@ -150,5 +152,5 @@ class Instance:
             self._end_timer = timers.at(horizon, self._reach_end)
 
     def _reach_end(self) -> None:
-        self.has_reached_its_end = not self.state.is_stopping
+        self.has_reached_its_end |= not self.state.is_stopping
         control.stop(self.state, "the instance reached its end")

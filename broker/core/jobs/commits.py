@@ -45,6 +45,19 @@ def on_ended(state: State, failure: StorageError | None) -> None:
             _on_synced(state, changes)
 
 
+def unsynced_ends(state: State, job: Job) -> IdSet:
+    """The positions of the elements whose results are not yet on disk."""
+    found = IdSet()
+    for changes in (state.changes, *state.committing):
+        for attempt in changes.attempts.values():
+            if attempt.job is job and attempt.is_final:
+                found.add(attempt.position)
+        for span in changes.rows.spans:
+            if span.job == job.id:
+                found.add_range(span.start, span.stop)
+    return found
+
+
 def _on_synced(state: State, changes: Changes) -> None:
     """Only now do nodes forget their reports, and dependents and clients hear of an end."""
     changes.are_synced = True

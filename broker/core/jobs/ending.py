@@ -89,7 +89,7 @@ def _settle(state: State, attempt: Attempt) -> Ended:
 def _record(state: State, attempt: Attempt, outcome: Ended) -> None:
     job = attempt.job
     attempt.transition(RECORD)
-    del state.attempts[attempt.id], job.progress.attempts[attempt.position]
+    del state.attempts[attempt.id], attempt.progress.attempts[attempt.position]
     if attempt.started_at is None:
         results.on_withdrawn(state, attempt)
         return

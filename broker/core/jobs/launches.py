@@ -45,13 +45,13 @@ def describe(state: State, attempt: Attempt) -> Launch:
     job, position = attempt.job, attempt.position
     template, spec = job.template, job.template.spec
     job_id, number = b"%d" % (spec.origin or job.id), b"%d" % attempt.tries.number
-    values = template.values(position)
+    values = template.values(position, attempt.index)
     argv, cwd, variables, files = invoke(spec, unpack(job.argv), values, job_id, number)
     if state.settings.emulate and attempt.is_one_process:
         variables = _EMULATED_MPI | variables
     variables[b"NESTOR_JOB_ID"], variables[b"NESTOR_ATTEMPT"] = job_id, number
-    if template.indexes:
-        variables[b"NESTOR_ARRAY_INDEX"] = b"%d" % template.indexes.index(position)
+    if attempt.index is not None:
+        variables[b"NESTOR_ARRAY_INDEX"] = b"%d" % attempt.index
         variables[b"NESTOR_ITEM"] = values[b"item"]
     return Launch(
         attempt.id,
@@ -68,7 +68,7 @@ def describe(state: State, attempt: Attempt) -> Launch:
         spec.warning,
         files,
         spec.attached,
-        attempt.is_one_process,
+        attempt.is_one_process,  # so its parts stay open for `mpirun`
         attempt.is_instance,
         attempt.collected,
         script_path(state, spec),

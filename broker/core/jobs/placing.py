@@ -1,7 +1,7 @@
 """Making an attempt, and the one way in which it gets its resources."""
 
-from nestor.broker.core.jobs import output_files, signals, standby
-from nestor.broker.core.model.attempt import PLACE, Attempt
+from nestor.broker.core.jobs import output_files, signals
+from nestor.broker.core.model.attempt import NEW, PLACE, Attempt
 from nestor.broker.core.model.job import Job
 from nestor.broker.core.model.state import State
 from nestor.scheduler_plugins.engine.dispatcher import Running
@@ -21,7 +21,7 @@ def next_attempt(state: State, job: Job, position: int, nodes: tuple[str, ...]) 
 
 def register(state: State, attempt: Attempt) -> Attempt:
     state.attempts[attempt.id] = attempt
-    attempt.job.progress.attempts[attempt.position] = attempt.id
+    attempt.progress.attempts[attempt.position] = attempt.id
     for node in attempt.nodes:
         state.nodes[node].attempts[attempt.id] = attempt
     return attempt
@@ -32,12 +32,12 @@ def place(state: State, attempt: Attempt, run: Running | None) -> None:
 
     `run` is None if they are not on the ledger, as for an attempt that ended between two leaders.
     """
-    if attempt.stands_by:
-        standby.count(attempt, -1)
+    if queue := attempt.standby_queue:
+        node = attempt.nodes[0]
+        queue.waiting[node] -= attempt.state is not NEW
+        queue.running[node] += 1
+        state.standby.nodes_to_fill.add(node)
     attempt.transition(PLACE)
-    if attempt.standby_queue:
-        standby.count(attempt, 1)
-        state.standby.nodes_to_fill.add(attempt.nodes[0])
     if run:
         attempt.run, run.owner = run, attempt
         if attempt.job.template.spec.warning:

@@ -1,10 +1,10 @@
-"""What nodes report of an attempt's parts. After a break in contact a report may come twice."""
+"""What nodes report of an attempt's parts. A new session repeats those not yet synced."""
 
 from functools import partial
 
 from nestor.broker.core.jobs import ending, output_files, placing, standby
 from nestor.broker.core.jobs.successors import successor_comes_first
-from nestor.broker.core.model.attempt import EXIT, START, Attempt, KillReason
+from nestor.broker.core.model.attempt import EXIT, HOLDING_RESOURCES, START, Attempt, KillReason
 from nestor.broker.core.model.state import State
 from nestor.protocol.formats.hostlist import compress
 from nestor.protocol.orders import Ended, EnterBarrier, OutputBegan, PassBarrier, Started
@@ -22,7 +22,7 @@ def on_started(state: State, attempt: Attempt, report: Started) -> None:
     if attempt.stands_by:  # it has followed an attempt that this leader does not count
         placing.place(state, attempt, None)
     attempt.transition(START)
-    job, progress = attempt.job, attempt.job.progress
+    job, progress = attempt.job, attempt.progress
     attempt.started_at = at = max(report.at, job.submitted_at)
     progress.running += 1
     if progress.started_at is None:
@@ -35,8 +35,7 @@ def on_started(state: State, attempt: Attempt, report: Started) -> None:
     known = progress.tries.get(attempt.position)
     if known and known.number == attempt.tries.number:
         return  # it was adopted from a leader that had recorded its start
-    index = job.template.index(attempt.position)
-    state.changes.rows.events.append((at, job.id, index, "started", where(attempt)))
+    state.changes.rows.events.append((at, job.id, attempt.index, "started", where(attempt)))
 
 
 def where(attempt: Attempt) -> str:
@@ -103,7 +102,9 @@ def _take_outcome(state: State, attempt: Attempt, report: Ended) -> None:
 
 
 def _exit(state: State, attempt: Attempt, report: Ended) -> None:
-    standby.count(attempt, -1)
+    if queue := attempt.standby_queue:
+        counts = queue.running if attempt.state in HOLDING_RESOURCES else queue.waiting
+        counts[attempt.nodes[0]] -= 1
     attempt.transition(EXIT)
     attempt.ended_at = at = max(report.at, attempt.started_at or 0)
     if attempt.warning_timer:

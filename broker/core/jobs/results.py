@@ -23,7 +23,7 @@ def is_final(attempt: Attempt, outcome: Ended) -> bool:
 
 def on_attempt_ended(state: State, attempt: Attempt, outcome: Ended) -> None:
     """Give the element its result, or put it back in the queue."""
-    job, position, progress = attempt.job, attempt.position, attempt.job.progress
+    job, position, progress = attempt.job, attempt.position, attempt.progress
     progress.running -= 1
     progress.cpu_seconds += attempt.cpu_seconds
     if attempt.max_rss_bytes:
@@ -31,7 +31,7 @@ def on_attempt_ended(state: State, attempt: Attempt, outcome: Ended) -> None:
     state.save_attempt(attempt)
     state.unsynced.add(attempt.id)
     attempt.is_final = is_final(attempt, outcome)
-    index, kind = job.template.index(position), outcome.state
+    index, kind = attempt.index, outcome.state
     if not attempt.is_final:
         kind = "requeued" if kind == INTERRUPTED else "retrying"
     state.changes.rows.events.append((outcome.at, job.id, index, kind, outcome.reason))
@@ -63,7 +63,7 @@ def on_withdrawn(state: State, attempt: Attempt) -> None:
 
 
 def _requeue(attempt: Attempt) -> None:
-    progress, position = attempt.job.progress, attempt.position
+    progress, position = attempt.progress, attempt.position
     progress.tries[position] = attempt.tries
     if progress.is_out_of_time:
         progress.delayed[position] = "what it has left does not fit before the instance ends"

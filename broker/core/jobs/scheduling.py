@@ -65,7 +65,8 @@ def _line_up(state: State, node: str) -> None:
             attempt = placing.next_attempt(state, job, job.progress.ready.pop_lowest(), (node,))
             attempt.standby_queue = queue
             attempt.transition(LINE_UP)
-            standby.count(attempt, 1)
             launches.send(state, job, node, launches.describe(state, attempt))
+        assert queue
+        queue.waiting[node] += taken
         state.standby.last_rank = rank(job)
         job = following

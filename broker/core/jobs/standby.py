@@ -3,7 +3,7 @@
 Behind short attempts, the leader lines up the next ones of the same shape on the node. The launcher
 passes the resources of one that ends straight to the next. Only the head of the queue stands by,
 and whatever could change the order of the queue takes all of them back. scheduling.py lines them
-up, and this file keeps the counts.
+up, and this file says how many.
 """
 
 from nestor.broker.core.model.attempt import Attempt
@@ -47,17 +47,10 @@ def learn_duration(state: State, job: Job, seconds: float) -> None:
     typical[demand] = 0.75 * typical.get(demand, seconds) + 0.25 * seconds
 
 
-def count(attempt: Attempt, change: int) -> None:
-    """Call this with -1 before an attempt gets or gives up resources, and with 1 after."""
-    if queue := attempt.standby_queue:
-        counts = queue.waiting if attempt.stands_by else queue.running
-        counts[attempt.nodes[0]] += change
-
-
 def leave(state: State, attempt: Attempt) -> None:
     """A running attempt's resources are about to change, so they can pass to no other."""
     if attempt.standby_queue:
-        count(attempt, -1)
+        attempt.standby_queue.running[attempt.nodes[0]] -= 1
         attempt.standby_queue = None
         state.send(attempt.nodes[0], KeepSlot(attempt.id))
 
@@ -65,5 +58,6 @@ def leave(state: State, attempt: Attempt) -> None:
 def take_back(state: State) -> None:
     """Have every attempt that stands by returned, as the order that put it there is outdated."""
     state.standby.last_rank = None
-    for node in {node for queue in state.standby.queues.values() for node in +queue.waiting}:
+    queues = state.standby.queues.values()
+    for node in sorted({node for queue in queues for node, n in queue.waiting.items() if n}):
         state.send(node, ReturnStandby())

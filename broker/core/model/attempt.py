@@ -24,11 +24,11 @@ WRITING_FILES  Its outcome is settled, and counts once the leader has copied its
 ENDED          Its element has the result, or is back in the queue.
 
 There is one way to `place`, which is `placing.place`, and one way to `exit`, which is
-`reports.end_part`. Any state before EXITED can exit, as a node may refuse an attempt or be lost.
+`reports.end_part`. An attempt can exit before it runs, as its node may refuse it or be lost.
 
-Only `transition` changes the state, and the rest of the core asks the properties below instead of
-naming states. So a state such as SUSPENDED, which holds resources but does not run, takes a row in
-the table, a trigger each way from RUNNING, and a place in `HOLDING_RESOURCES`.
+Only `transition` changes the state, and questions about several states go through the properties
+below. So a state such as SUSPENDED, which holds resources but does not run, takes a row in the
+table, a trigger each way from RUNNING, and a place in `HOLDING_RESOURCES`.
 """
 
 from enum import StrEnum, auto
@@ -96,22 +96,24 @@ class KillReason(NamedTuple):
 
 class Attempt:
     __slots__ = (
-        *("barrier", "collected", "cpu_seconds", "demand", "ended_at", "has_grant", "id"),
+        *("barrier", "collected", "cpu_seconds", "demand", "ended_at", "has_grant", "id", "index"),
         *("is_final", "is_instance", "is_one_process", "job", "kill_reason", "max_rss_bytes"),
-        *("nodes", "open_nodes", "outcome", "output", "position", "run", "standby_queue"),
-        *("started_at", "state", "tries", "warning_timer"),
+        *("nodes", "open_nodes", "outcome", "output", "position", "progress", "run"),
+        *("standby_queue", "started_at", "state", "tries", "warning_timer"),
     )
 
     def __init__(self, id: int, job: Job, position: int, tries: Tries, nodes: tuple[str, ...]):
-        spec = job.template.spec
+        spec, indexes = job.template.spec, job.template.indexes
         self.id = id
         self.job = job
+        self.progress = job.progress
         self.position = position
+        self.index = indexes.index(position) if indexes else None
         self.tries = tries  # including this one
         self.state = NEW
 
-        # How it runs
-        self.demand = job.demand_at(position)  # which a later `update` of the job does not change
+        # How it runs. A later `update` of its job does not change the demand.
+        self.demand = job.demand_at(position) if spec.variants else job.demand
         self.nodes = nodes
         self.open_nodes = set(nodes)  # where its part has not ended
         self.run: Running | None = None  # its entry in the ledger

@@ -5,7 +5,7 @@ blocked ──▶ ready ──▶ attempt ──▶ ended
               └──────────┘  interrupted, or failed with retries left
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -28,8 +28,8 @@ class StandbyQueue:
     """For one shape and by node: how many attempts run, and how many stand by behind them."""
 
     id: int
-    running: Counter[str] = field(default_factory=Counter)
-    waiting: Counter[str] = field(default_factory=Counter)
+    running: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
+    waiting: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
 
 
 @dataclass(eq=False)

@@ -68,5 +68,5 @@ def review_exit(attempt: Attempt, grant: Grant | None) -> KillReason | None:
         return None
     if attempt.job.template.spec.time_limit is not None:
         return KillReason(TIMEOUT, "its work did not fit into its time limit", overrides=True)
-    attempt.job.progress.is_out_of_time = True
+    attempt.progress.is_out_of_time = True
     return KillReason(INTERRUPTED, "its work did not fit before the instance's end", overrides=True)

@@ -27,6 +27,7 @@ class Grants:
     def __init__(self, state: State, brokers: ChildBrokers) -> None:
         self.by_attempt: dict[Attempt, Grant] = {}  # until the attempt's outcome is settled
         self.elastic: dict[Attempt, Grant] = {}  # those of elastic children, while they are held
+        self.launching: dict[Grant, None] = {}  # those with nodes that await a commit
         self._state = state
         self._brokers = brokers
         state.hooks.takes_launch.append(self._takes_launch)
@@ -72,6 +73,8 @@ class Grants:
         state = self._state
         grant.version += 1
         grant.unlaunched |= dict.fromkeys(start_on, grant.version)
+        if grant.unlaunched:
+            self.launching[grant] = None
         if grant.reclaimed_to and (size := grant.elasticity()) and size.units <= grant.reclaimed_to:
             grant.reclaimed_to = None
         state.changes.rows.grants[grant.attempt.job.id] = pack(grant.record())
@@ -84,23 +87,31 @@ class Grants:
         for node in sorted(grant.dismissed.intersection(nodes)):
             self._state.send(node, Kill(grant.attempt.id, grace_seconds))
 
+    def advance(self) -> None:
+        """No node can report the end of a part that was killed before it was launched."""
+        for grant in [grant for grant in self.launching if grant.is_ending]:
+            for node in self._take_unlaunched(grant, grant.version):
+                reports.drop_part(self._state, grant.attempt, node, None)
+            self._state.timers.turn_at(self._state.now)  # for the resources that this has freed
+
     def _on_synced(self, grant: Grant, version: int) -> None:
         state, attempt = self._state, grant.attempt
         grant.synced_version = version
-        due = [node for node, awaited in grant.unlaunched.items() if awaited <= version]
-        for node in due:
-            del grant.unlaunched[node]
-        nodes = [node for node in due if node in attempt.open_nodes]
-        if attempt.is_being_killed:
-            for node in nodes:
-                reports.drop_part(state, attempt, node, None)
-        elif nodes:
+        if not grant.is_ending and (nodes := self._take_unlaunched(grant, version)):
             for node, launch in launches.for_each_node(state, attempt):
                 if node in nodes:
                     if attempt.is_instance:
                         launch = self._brokers.launch(state, attempt, node, launch)
                     launches.send(state, attempt.job, node, launch)
             self.dismiss(grant, nodes)
+
+    def _take_unlaunched(self, grant: Grant, version: int) -> list[str]:
+        due = [node for node, awaited in grant.unlaunched.items() if awaited <= version]
+        for node in due:
+            del grant.unlaunched[node]
+        if not grant.unlaunched:
+            self.launching.pop(grant, None)
+        return [node for node in due if node in grant.attempt.open_nodes]
 
     # Hooks
 

@@ -42,7 +42,7 @@ class GrowRequests:
         elif objection := request.objection(Allocation()):
             self.deny(request, objection)
         else:
-            request.place = state.last_job_id + 0.5
+            request.place = state.last_job_id + 0.5  # a job's place in the queue is its id
             self.undecided[request] = None
             state.dispatcher.offer(request, 1)
             if request.expires_at is not None:

@@ -11,7 +11,7 @@ from nestor.scheduler_plugins.engine.dispatcher import Demand, Waiting
 
 class GrowRequest(Waiting):
     __slots__ = (
-        *("denial", "expires_at", "grant", "grow", "is_granted", "known_lack", "last_loss"),
+        *("denial", "expires_at", "grant", "grow", "is_granted", "known_lack", "known_version"),
         *("passed_up", "timer"),
     )
 
@@ -24,7 +24,7 @@ class GrowRequest(Waiting):
         self.grows = run
         self.grant = grant
         self.grow = grow
-        self.last_loss = grant.last_loss if grow.version is None else grow.version  # that it knows
+        self.known_version = grant.version if grow.version is None else grow.version  # of the grant
         self.expires_at = None if grow.timeout is None else now + grow.timeout
         self.timer: Timer | None = None
         self.passed_up: list[PendingGrow] = []  # what this instance has asked its parent for it
@@ -42,7 +42,7 @@ class GrowRequest(Waiting):
         grant, attempt = self.grant, self.grant.attempt
         if grant.is_ending:
             return "the job is ending"
-        if self.last_loss < grant.last_loss:
+        if self.known_version < grant.last_loss:
             # The child has to learn of a loss before it can be given the same node again.
             return "it has just lost a node; ask again"
         if grant.reclaimed_to is not None:

@@ -36,7 +36,6 @@ class Reclaims:
         self._grants = grants
         self._grow_requests = grow_requests
         self._latest: dict[Attempt, _Reclaim] = {}
-        state.hooks.exited.append(self._forget)
 
     def advance(self) -> None:
         """One reclaim at a time, from the child that is furthest above its minimum."""
@@ -77,7 +76,9 @@ class Reclaims:
         # A child gives its jobs a grace period to end. A child of its own then takes two to stop.
         answer_by = state.now + 3 * settings.grace_seconds + 2 + settings.lease_seconds
         deadline = state.timers.at(answer_by, partial(self._expire, grant))
-        self._forget(attempt)
+        if last := self._latest.get(attempt):
+            state.timers.cancel(last.deadline)
+        self._latest = {each: last for each, last in self._latest.items() if each.run}
         waiting = (job.id, job.count)
         self._latest[attempt] = _Reclaim(waiting, units, state.now, pause_seconds, deadline)
         state.timers.turn_at(state.now + pause_seconds)
@@ -87,14 +88,10 @@ class Reclaims:
         self._grants.revise(grant)
 
     def _expire(self, grant: Grant) -> None:
-        if grant.reclaimed_to is not None:
+        if grant.is_held and grant.reclaimed_to is not None:
             text = "it did not give resources back in time"
             reason = KillReason(INTERRUPTED, text, overrides=True, is_loss=True)
             ending.kill(self._state, grant.attempt, reason)
-
-    def _forget(self, attempt: Attempt) -> None:
-        if last := self._latest.pop(attempt, None):
-            self._state.timers.cancel(last.deadline)
 
 
 def _units_lacking(state: State, shape: Shape, grant: Grant, sizes: Sizes) -> int:

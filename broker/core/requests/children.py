@@ -85,7 +85,7 @@ def exchange(
     """The child forgets the outcomes once it is answered. Asked again, this lends the same."""
     state, (fan_out, loans) = context.state, _loans(context, attempt)
     if loans.needs_inventory:
-        lending.take_inventory(fan_out, loans, held)
+        lending.take_inventory(fan_out, loans, held, sequence - 1)
     if sequence != loans.last_exchange[0]:
         for report in reports:
             lending.take_report(state, fan_out, loans, report)

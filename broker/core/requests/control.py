@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from nestor.broker.core.jobs import admission, control, ending, signals
+from nestor.broker.core.jobs.commits import unsynced_ends
 from nestor.broker.core.model import waits
 from nestor.broker.core.model.job import Job, Template
 from nestor.broker.core.model.procedures import Steps
@@ -138,7 +139,7 @@ def wait(
 ) -> Steps[bool]:
     state, active = context.state, context.state.jobs
     if jobs is None:
-        return (yield from waits.until(state, lambda: len(active) <= (ignoring in active), timeout))
+        return (yield from waits.until(state, lambda: active.keys() <= {ignoring}, timeout))
     deadline = None if timeout is None else state.now + timeout
     for target in map(parse_id, reversed(jobs)):  # the last is likely the last to end
         while not _has_ended(state, target):
@@ -149,10 +150,12 @@ def wait(
 
 
 def _has_ended(state: State, target: JobId) -> bool:
+    """Whether its end is synced."""
     job = state.jobs.get(target.job)
     if job is None or not target.selection or not job.template.indexes:
         return job is None
-    return not job.template.indexes.positions(target.selection) & job.progress.unfinished
+    positions = job.template.indexes.positions(target.selection)
+    return not (positions & job.progress.unfinished or positions & unsynced_ends(state, job))
 
 
 def await_child(context: Context, *, job: int, timeout: float | None = None) -> Steps[None]:

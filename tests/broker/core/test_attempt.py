@@ -54,7 +54,7 @@ def test_a_transition_that_is_not_in_the_table_is_a_bug(running):
         (lambda state, attempt: attempt.open_nodes.clear(), "no part left"),
         (lambda state, attempt: state.nodes[attempt.nodes[0]].attempts.clear(), "lacks"),
         (lambda state, attempt: setattr(attempt, "run", None), "not freed"),
-        (lambda state, attempt: attempt.standby_queue.waiting.update(["n0"]), "miscounted"),
+        (lambda state, attempt: attempt.standby_queue.waiting.update(n0=1), "miscounted"),
         (lambda state, attempt: setattr(state.nodes["n1"], "is_silent", True), "wrong use"),
     ],
 )

@@ -9,7 +9,7 @@ import pytest
 
 from nestor.broker.core.child.shrinks import Shrinks
 from nestor.broker.core.fan_out import lending
-from nestor.broker.core.jobs import ending, standby
+from nestor.broker.core.jobs import ending, results
 from nestor.broker.core.parent import shrink
 from nestor.broker.core.parent.grant import Grant
 from support.simulation.chaos import JOBS, TREE, simulate
@@ -60,12 +60,12 @@ def test_a_seed_replays():
             lambda grant, after=0: grant.version > after,
         ),  # before its sync
         (TREE, shrink, "_free", lambda *_: None),  # loses what was given back
-        (JOBS, standby, "count", lambda attempt, change: None),
+        (JOBS, results, "on_withdrawn", lambda *_: None),  # loses an element that stood by
         (
             JOBS,
             lending,
             "take_inventory",
-            lambda _, loans, __: vars(loans).update(needs_inventory=0),
+            lambda _, loans, *__: vars(loans).update(needs_inventory=0),
         ),
         (JOBS, ending, "kill_parts", lambda *_: None),
     ],

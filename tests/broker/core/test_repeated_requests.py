@@ -60,4 +60,4 @@ def test_news_of_a_fan_out_is_the_same_when_asked_again(simulated):
     cluster.client.cancel(f"{array}_2")
     for number in (1, 1, 2):
         ask(number)
-    assert [news.revoked for news in replies] == [[(1, ((2, 2, 1),))]] * 2
+    assert [[each[:2] for each in news.revoked] for news in replies] == [[(1, ((2, 2, 1),))]] * 2
