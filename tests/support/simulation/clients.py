@@ -6,9 +6,10 @@ from nestor.api import AsyncClient, Client
 from nestor.api._transport.session import Session
 from nestor.broker.core.events import ClientConnected
 from nestor.protocol import operations
-from nestor.protocol.errors import NestorError, StoppedError
+from nestor.protocol.errors import NestorError, NoInstanceError, StoppedError
 from nestor.protocol.requests import Envelope, Reply, pack_error, pack_result
 from nestor.protocol.wire import VERSION, pack, unpack
+from nestor.storage.ended.readers import READERS, Ended
 from nestor.storage.jobs import queries, runs
 from nestor.storage.state_dir import StateDir
 from support.simulation.world import Wire
@@ -130,9 +131,59 @@ class _Awaited:
         return self._wait()[0]
 
 
+class Call:
+    """A coroutine of the asynchronous client, which goes on while the test does other things."""
+
+    def __init__(self, instance, function):
+        self._world = instance.world
+        self._outcome = []
+        self._coroutine = function(AsyncClient(_Session(self._world, instance.path, self)))
+        self._advance()
+
+    @property
+    def is_done(self):
+        return bool(self._outcome)
+
+    def result(self):
+        (outcome,) = self._world.run_until(lambda: self._outcome)
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    def expect(self):
+        replies = []
+        return lambda reply: (replies.append(reply), self._advance()), _Until(replies)
+
+    async def sleep(self, seconds):
+        deliver, woken = self.expect()
+        self._world.after(seconds, partial(deliver, None))
+        await woken
+
+    async def offload(self, work):
+        return work()
+
+    def _advance(self):
+        try:
+            self._coroutine.send(None)
+        except StopIteration as end:
+            self._outcome.append(end.value)
+        except NestorError as error:
+            self._outcome.append(error)
+
+
+class _Until:
+    def __init__(self, replies):
+        self._replies = replies
+
+    def __await__(self):
+        while not self._replies:
+            yield
+        return self._replies[0]
+
+
 class _Session(Session):
-    def __init__(self, world, path):
-        super().__init__(_Waiter(world), StateDir(path))
+    def __init__(self, world, path, waiter=None):
+        super().__init__(waiter or _Waiter(world), StateDir(path))
         self._world = world
 
     @property
@@ -146,10 +197,18 @@ class _Session(Session):
 
     async def ask(self, request):
         if await self.connect():
-            return await self.call(request)
-        if request.operation not in QUERIES:
+            try:
+                return await self.call(request)
+            except NoInstanceError:
+                if self.live:
+                    raise
+        database = self._instance.database
+        if request.operation in QUERIES:
+            body = query(database, request)
+        elif request.operation is operations.wait:
+            body = READERS[operations.wait](Ended(self.state_dir, database), **request.arguments)
+        else:
             raise StoppedError("the instance has ended, and only its records are simulated")
-        body = query(self._instance.database, request)
         return request.read(Reply._make(unpack(pack_result(0, body))))
 
     def children(self):
@@ -159,7 +218,17 @@ class _Session(Session):
 
     def relative(self, state_dir):
         path = str(state_dir.path)
-        return self._relatives.setdefault(path, _Session(self._world, path))
+        return self._relatives.setdefault(path, _Session(self._world, path, self.waiter))
+
+    async def _child(self, step):
+        """The real session tells by a file whether a child that has ended ever started."""
+        try:
+            return await super()._child(step)
+        except NoInstanceError:
+            child = self.relative(self.state_dir.child(int(step)))
+            if child._instance is None:
+                raise
+            return child
 
 
 def connect(instance, *, as_command=False):

@@ -14,7 +14,7 @@ import time
 
 from nestor.protocol.settings import Settings
 from support.scheduling import flat
-from support.simulation.clients import connect
+from support.simulation.clients import Call, connect
 from support.simulation.leaders import Instance
 from support.simulation.nodes import Broker
 from support.simulation.world import World
@@ -48,6 +48,10 @@ class Cluster:
         """Checked after every step, so it must not use a client. Returns what it returned."""
         return self.world.run_until(condition)
 
+    def meanwhile(self, function):
+        """Begin `function(client)` with an asynchronous client, and return its `Call`."""
+        return Call(self.root, function)
+
     # Tasks
 
     def program(self, function):
@@ -62,6 +66,9 @@ class Cluster:
             return list(tasks)
         own = [task for task in tasks if task.broker.instance.home is self.root]
         return [task for task in own if str(job) in (task.job, task.id)]
+
+    def running_tasks(self, job=None):
+        return [task for task in self.tasks(job) if task.is_running]
 
     def running(self, job):
         """Wait until a task of this job or element runs, and the leader knows."""
@@ -121,6 +128,17 @@ class Cluster:
 
     def crash_leader(self, instance=None):
         (instance or self.root).supervisor.crash_leader()
+
+    def restart_leader(self, instance=None):
+        """Crash it, and wait until the next has heard from the followers."""
+        instance = instance or self.root
+        self.crash_leader(instance)
+        self.run_until(lambda: instance.leader and all(each.leader for each in instance.brokers))
+        self.run(0.1)
+
+    def hang_leader(self, instance=None):
+        """It does nothing more, and its tasks run on."""
+        (instance or self.root).leader.is_alive = False
 
     def lose_allocation(self):
         """Every process is killed at once."""

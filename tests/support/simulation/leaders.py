@@ -216,7 +216,8 @@ class Leader:
             case effects.CopyOutput(attempt, has_ended=True):
                 self.world.soon(partial(self.post, events.FilesWritten(attempt, None)))
             case effects.RewriteSharedFiles(question=int(question)):
-                self.world.soon(partial(self._answer, question, None))
+                seconds = self.world.rewrite_seconds + self.world.delay()
+                self.world.after(seconds, partial(self._answer, question, None))
             case Ready():
                 self.world.seen["adopted grants"] += len(self.inside.grants.by_attempt)
                 self.supervisor.on_ready(effect)

@@ -15,6 +15,8 @@ PROGRAMS = {
     "exit": lambda task: (0.001, int(task.argv[1])),
     "sleep": lambda task: (float(task.argv[1]), 0),
     "forever": lambda task: (math.inf, 0),
+    "differ": lambda task: (0.001, int(task.argv[1] == task.argv[2])),  # fails if the words agree
+    "flaky": lambda task: (0.001, int(task.attempt == 1)),  # fails in its first attempt
 }
 
 
@@ -31,6 +33,7 @@ class World:
         self.stirred = set()  # the instances whose core or disk the step has touched
         self.uses_more = False  # whether some task took resources in the step
         self.is_calm = False
+        self.rewrite_seconds = 0.0  # that it takes to write an array's shared files anew
         self.check = lambda world: None  # after every step
         self._steps = []
         self._numbers = count()
