@@ -97,6 +97,8 @@ def _can_advance(instance: Instance) -> bool:
     state = instance.state
     if state.dispatcher.startable(state.now) or instance.lender.needs_children():
         return True
+    if any(job.has_progress and job.progress.corrections for job in state.jobs.values()):
+        return True
     if any(node.is_in_doubt for node in state.nodes.values()):
         return bool(state.jobs)
     return any(_awaits_timer(state, job) for job in state.jobs.values())
