@@ -1,9 +1,11 @@
 """Fixtures for all tests."""
 
+import functools
 import os
 import signal
 import sys
 import uuid
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -26,6 +28,12 @@ _OUTER_PREFIXES = ("NESTOR_", "CUDA_VISIBLE_", "ROCR_VISIBLE_", "HIP_VISIBLE_", 
 
 @pytest.fixture(autouse=True)
 def no_leaked_process():
+    with _isolated():
+        yield
+
+
+@contextmanager
+def _isolated():
     """Hides any enclosing instance or allocation from the test, and fails it if it leaks."""
     mark = uuid.uuid4().hex
     with pytest.MonkeyPatch.context() as patch:
@@ -56,6 +64,42 @@ def client(nestor, monkeypatch):
     client = connect(nestor.start("--cores", 4, "--grace", "1s"))
     yield client
     client.close()
+
+
+@pytest.fixture(scope="module")
+def _shared_uris(tmp_path_factory):
+    with _isolated(), closing(Nestor(tmp_path_factory.mktemp("shared"))) as nestor:
+        mark = {leaks.MARK: os.environ[leaks.MARK]}  # the file's, and not the first test's
+        yield functools.cache(lambda *options: nestor.start("--grace", "1s", *options, env=mark))
+
+
+@pytest.fixture
+def share(_shared_uris, tmp_path, monkeypatch):
+    """Gives a client of an instance that serves all tests of a file that ask for the same options.
+
+    It is for tests that look only at their own jobs, and harm none of the instance's processes.
+    """
+    monkeypatch.chdir(tmp_path)
+    clients = []
+
+    def connect_to(*options):
+        clients.append(connect(uri := _shared_uris(*options)))
+        monkeypatch.setenv("NESTOR_URI", uri)
+        return clients[-1]
+
+    yield connect_to
+    for client in clients:
+        with closing(client):
+            client.cancel(all=True)
+            if drained := list(client.info()["drained"]):
+                client.undrain(drained)
+            client.wait_all()
+
+
+@pytest.fixture
+def shared(share):
+    """Like `client`, but of an instance that other tests of the file use too."""
+    return share("--cores", 4)
 
 
 @pytest.fixture

@@ -19,8 +19,8 @@ async def test_coroutines_share_a_client(tmp_path):
     await client.close()
 
 
-async def test_streams(client):
-    async with await AsyncClient.connect(client.uri) as other:
+async def test_streams(shared):
+    async with await AsyncClient.connect(shared.uri) as other:
         jobs = await other.submit_many([["echo", "a"], ["false"]])
         ended = {status.id: status.state async for status in other.as_completed(jobs)}
         assert ended == {jobs[0].id: "completed", jobs[1].id: "failed"}
@@ -30,8 +30,8 @@ async def test_streams(client):
             await other.submit(["true"], tasks=99)
 
 
-async def test_a_cancelled_wait_leaves_the_client_usable(client):
-    async with await AsyncClient.connect(client.uri) as other:
+async def test_a_cancelled_wait_leaves_the_client_usable(shared):
+    async with await AsyncClient.connect(shared.uri) as other:
         job = await other.submit(["true"], hold=True)
         with pytest.raises(TimeoutError):
             await asyncio.wait_for(job.wait(), 0.01)

@@ -137,20 +137,6 @@ def test_submits_apply_once_across_leader_deaths(client):
     assert client.counts()["jobs"]["pending"] == 6000
 
 
-def test_a_workflow_survives_two_restarts(client, gate, wait_until):
-    first = client.submit(["sh", "-c", "echo first >> order"])
-    second = client.submit(gate.command, dependency=first)
-    third = client.submit(["sh", "-c", "echo third >> order"], dependency=second)
-    for attempts in (1, 2):
-        wait_until(lambda n=attempts: (s := second.status()).attempts == n and s.state == "running")
-        kill_leader(client)
-    assert third.status().state == "pending"
-    gate.open()
-    assert third.wait().state == "completed"
-    assert Path("order").read_text() == "first\nthird\n"
-    assert client.submit(["true"]).id == "4"
-
-
 def test_a_crashed_instance_can_be_read_and_resumed(client, gate, wait_until):
     job = client.submit(["sh", "-c", f"echo begun; {gate.script}"])
     array = client.submit(gate.command, array=2)

@@ -1,5 +1,6 @@
 """An output file holds the last attempt's output, on any number of nodes and elements."""
 
+import itertools
 import os
 import signal
 from pathlib import Path
@@ -10,6 +11,7 @@ from nestor.api import NestorWarning, connect
 from nestor.storage.output.output_files import KEPT_BYTES
 from support.waiting import wait_until
 
+THREE_NODES = ("--emulate", "--nodes", 3, "--cores", 2)
 FAIL_FIRST = 'echo "try $NESTOR_ATTEMPT"; [ $NESTOR_ATTEMPT = 2 ]'
 
 
@@ -32,25 +34,35 @@ def logs(client, job, attempt=None):
 @pytest.fixture
 def cluster(nestor, monkeypatch):
     monkeypatch.chdir(nestor.cwd)
-    with connect(nestor.start("--emulate", "--nodes", 3, "--cores", 2, "--grace", "1s")) as client:
+    with connect(nestor.start(*THREE_NODES, "--grace", "1s")) as client:
         yield client
 
 
-@pytest.mark.parametrize("nodes", [1, 2])
-@pytest.mark.parametrize("mode", ["truncate", "append"])
-def test_the_rule_holds_for_any_nodes_and_attempts(cluster, nodes, mode):
-    Path("out").write_text("last week\n")
+@pytest.fixture
+def shared_cluster(share):
+    return share(*THREE_NODES)
+
+
+def test_the_rule_holds_for_any_nodes_and_attempts(shared_cluster):
     script = f"[ $NESTOR_RANK = 0 ] || exit 0; {FAIL_FIRST}"
-    job = cluster.submit(shell(script), nodes=nodes, retries=1, output="out", open_mode=mode)
-    assert job.wait().state == "completed"
-    assert lines("out") == ["last week", "try 1"] * (mode == "append") + ["try 2"]
-    assert [logs(cluster, job, attempt) for attempt in (1, 2)] == [("try 1\n", ""), ("try 2\n", "")]
+    jobs = {}
+    for nodes, mode in itertools.product((1, 2), ("truncate", "append")):
+        Path(file := f"{mode}-{nodes}").write_text("last week\n")
+        options = {"nodes": nodes, "output": file, "open_mode": mode}
+        jobs[file] = shared_cluster.submit(shell(script), retries=1, **options)
+    for file, job in jobs.items():
+        assert job.wait().state == "completed", file
+        assert lines(file) == ["last week", "try 1"] * ("append" in file) + ["try 2"], file
+        assert [logs(shared_cluster, job, n) for n in (1, 2)] == [
+            ("try 1\n", ""),
+            ("try 2\n", ""),
+        ], file
 
 
-def test_a_file_follows_a_job_on_several_nodes_and_is_whole_for_its_dependent(cluster, gate):
+def test_a_file_follows_a_job_on_several_nodes_and_is_whole_for_its_dependent(shared_cluster, gate):
     script = f"echo early; echo bad >&2; {gate.script}; seq 300000"
-    job = cluster.submit(shell(script), nodes=3, output="out", error="err")
-    count = cluster.submit(["wc", "-c", "out"], dependency=job)
+    job = shared_cluster.submit(shell(script), nodes=3, output="out", error="err")
+    count = shared_cluster.submit(["wc", "-c", "out"], dependency=job)
     wait_until(lambda: (lines("out"), lines("err")) == (["early"] * 3, ["bad"] * 3))
     gate.open()
     count.wait()
@@ -58,10 +70,10 @@ def test_a_file_follows_a_job_on_several_nodes_and_is_whole_for_its_dependent(cl
     assert count.stdout() == b"%d out\n" % (3 * size)
 
 
-def test_elements_that_share_a_file_each_arrive_whole_and_once(cluster):
+def test_elements_that_share_a_file_each_arrive_whole_and_once(shared_cluster):
     Path("all").write_text("last week\n")
     script = "yes $0 | head -n $(($0 % 10 ? 2 : 500000)); [ $0$NESTOR_ATTEMPT != 71 ]"
-    job = cluster.submit([*shell(script), "{index}"], array=40, retries=1, output="all")
+    job = shared_cluster.submit([*shell(script), "{index}"], array=40, retries=1, output="all")
     assert job.wait().state == "completed"
     found = lines("all")
     starts = [line for before, line in zip([None, *found], found, strict=False) if line != before]
@@ -69,19 +81,19 @@ def test_elements_that_share_a_file_each_arrive_whole_and_once(cluster):
     assert len(found) == 36 * 2 + 4 * 500000
 
 
-def test_rows_share_only_the_files_that_they_name_alike(client):
+def test_rows_share_only_the_files_that_they_name_alike(shared):
     items = [{"group": group, "n": n} for n, group in enumerate("aab")]
     script = [*shell("echo $0; echo e$0 >&2"), "{n}"]
-    client.submit(script, items=items, output="{group}.out", error="{n}.err").wait()
+    shared.submit(script, items=items, output="{group}.out", error="{n}.err").wait()
     assert (sorted(lines("a.out")), lines("b.out"), lines("1.err")) == (["0", "1"], ["2"], ["e1"])
 
 
-def test_a_retry_takes_the_failed_output_out_of_a_shared_file(client):
+def test_a_retry_takes_the_failed_output_out_of_a_shared_file(shared):
     script = "echo $0 try $NESTOR_ATTEMPT; [ $0$NESTOR_ATTEMPT != 21 ]"
-    job = client.submit([*shell(script), "{index}"], array=3, output="all")
+    job = shared.submit([*shell(script), "{index}"], array=3, output="all")
     job.wait()
     assert sorted(lines("all")) == ["1 try 1", "2 try 1", "3 try 1"]
-    client.retry(job)
+    shared.retry(job)
     job.wait()
     assert sorted(lines("all")) == ["1 try 1", "2 try 2", "3 try 1"]
 
@@ -121,22 +133,22 @@ def test_the_end_of_an_attempt_that_was_lost_with_its_launcher_is_kept(client, g
     assert "holds a later attempt's output" in notice
 
 
-def test_logs_never_show_what_another_has_written(client):
-    done, failed = (client.submit(shell(f"echo mine; exit {n}"), output=f"{n}") for n in (0, 1))
-    client.wait(done, failed)
+def test_logs_never_show_what_another_has_written(shared):
+    done, failed = (shared.submit(shell(f"echo mine; exit {n}"), output=f"{n}") for n in (0, 1))
+    shared.wait(done, failed)
     with open("0", "a") as file:
         file.write("added\n")
-    assert logs(client, done) == ("mine\n", "")
+    assert logs(shared, done) == ("mine\n", "")
     Path("0").write_text("ours\n")
     os.unlink("1")
-    text, notice = logs(client, done)
+    text, notice = logs(shared, done)
     assert (text, "has changed since" in notice) == ("", True)
-    assert logs(client, failed) == ("mine\n", "")
+    assert logs(shared, failed) == ("mine\n", "")
 
 
-def test_logs_follow_a_file_and_run_does_not_repeat_it(nestor, client, gate):
-    job = client.submit(shell(f"echo one; {gate.script}; echo two"), output="out")
-    pieces = client.logs(job, follow=True)
+def test_logs_follow_a_file_and_run_does_not_repeat_it(nestor, shared, gate):
+    job = shared.submit(shell(f"echo one; {gate.script}; echo two"), output="out")
+    pieces = shared.logs(job, follow=True)
     assert next(pieces).data == b"one\n"
     gate.open()
     assert b"".join(each.data for each in pieces) == b"two\n"
@@ -146,20 +158,20 @@ def test_logs_follow_a_file_and_run_does_not_repeat_it(nestor, client, gate):
     assert (half.stdout, half.stderr, lines("err")) == ("a\n", "", ["b"])
 
 
-def test_the_end_of_long_output_is_read_alone(nestor, client):
+def test_the_end_of_long_output_is_read_alone(nestor, shared):
     script = shell("echo first >&2; seq 2000000")
-    jobs = [client.submit(script, **options) for options in ({}, {"output": "o", "error": "e"})]
-    client.wait(*jobs)
+    jobs = [shared.submit(script, **options) for options in ({}, {"output": "o", "error": "e"})]
+    shared.wait(*jobs)
     for job in jobs:
         shown = nestor("logs", job, "--tail", 2)
         assert (shown.stdout, shown.stderr) == ("1999999\n2000000\n", "first\n")
 
 
-def test_a_file_that_cannot_be_written_fails_the_job(client, gate):
+def test_a_file_that_cannot_be_written_fails_the_job(shared, gate):
     Path("taken").touch()
-    early = client.submit(["true"], array=2, output="taken/all")
-    assert "taken/all" in client.wait(f"{early}_1")[0].reason
-    late = client.submit(shell(f"{gate.script}; echo result"), output="log", open_mode="append")
+    early = shared.submit(["true"], array=2, output="taken/all")
+    assert "taken/all" in shared.wait(f"{early}_1")[0].reason
+    late = shared.submit(shell(f"{gate.script}; echo result"), output="log", open_mode="append")
     wait_until(lambda: os.path.exists("log"))
     os.unlink("log")
     os.mkdir("log")
@@ -169,17 +181,17 @@ def test_a_file_that_cannot_be_written_fails_the_job(client, gate):
     assert late.stdout() == b"result\n"
 
 
-def test_separate_jobs_that_replace_one_file_are_warned_of(client):
-    client.submit(["true"], output="log")
+def test_separate_jobs_that_replace_one_file_are_warned_of(shared):
+    shared.submit(["true"], output="log")
     with pytest.warns(NestorWarning, match="--open-mode append"):
-        client.submit(["true"], output="./log")
-    jobs = client.submit_many([["echo", n] for n in range(20)], output="sum", open_mode="append")
-    client.wait(*jobs)
+        shared.submit(["true"], output="./log")
+    jobs = shared.submit_many([["echo", n] for n in range(20)], output="sum", open_mode="append")
+    shared.wait(*jobs)
     assert sorted(map(int, lines("sum"))) == list(range(20))
 
 
-def test_a_fan_out_gives_way_to_a_shared_file(client):
+def test_a_fan_out_gives_way_to_a_shared_file(shared):
     with pytest.warns(NestorWarning, match="without --fan-out"):
-        job = client.submit(["echo", "{index}"], array=9, fan_out=2, output="all")
+        job = shared.submit(["echo", "{index}"], array=9, fan_out=2, output="all")
     job.wait()
     assert sorted(map(int, lines("all"))) == list(range(1, 10))

@@ -66,19 +66,19 @@ def test_a_mistake_is_named_with_its_place(path, text, message):
     assert str(refusal.value).startswith(f"{path}: ") and message in str(refusal.value)
 
 
-def test_a_damaged_file_is_submitted_or_refused(client, path):
+def test_a_damaged_file_is_submitted_or_refused(shared, path):
     def submit(path):
-        client.submit_workflow(Workflow.read(path), hold=True)
+        shared.submit_workflow(Workflow.read(path), hold=True)
 
     assert_reads_or_refuses(submit, path, EXAMPLE[EXAMPLE.index("[defaults]") :])
 
 
-def test_no_value_of_any_type_crashes_the_reader(client, path):
+def test_no_value_of_any_type_crashes_the_reader(shared, path):
     values = '"x"', '""', "-1", "0.5", "nan", "[]", "[1]", '[["x"]]', "{}", "{ x = [] }", "[{}]"
     for option in WorkflowOptions.__annotations__.keys() - {"hold"}:
         for value in values:
             path.write_text(f"{JOB}{option} = {value}")
             try:
-                client.submit_workflow(Workflow.read(path), hold=True)
+                shared.submit_workflow(Workflow.read(path), hold=True)
             except RefusedError as error:
                 assert str(error).startswith(f"{path}: job a: "), (option, value)

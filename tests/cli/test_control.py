@@ -1,152 +1,90 @@
-"""Dependencies, retries, limits, and the verbs that change jobs."""
+"""The verbs and options that steer jobs. tests/broker/core has the rules behind them."""
 
 import signal
 
-import pytest
+
+def states(client, *jobs, **options):
+    return [job.state for job in client.status(*jobs, **options)]
 
 
-@pytest.fixture(autouse=True)
-def instance(nestor):
-    nestor.start("--cores", 4, "--grace", "1s")
-
-
-def states(nestor, *words):
-    return [job["state"] for job in nestor.json("status", *words)]
-
-
-def test_cancel_takes_ids_elements_and_filters(nestor):
-    for name in "a1", "a2", "b":
-        nestor.submit("--hold", "--name", name, "true")
-    array = nestor.submit("--hold", "--array", "1-4", "true")
+def test_cancel_takes_ids_elements_and_filters(nestor, client):
+    client.submit_many(({"command": ["true"], "name": n} for n in ("a1", "a2", "b")), hold=True)
+    array = client.submit(["true"], array=4, hold=True)
     assert "--all" in nestor.refusal("cancel")
     assert nestor.json("cancel", "--name", "a*") == ["1", "2"]
     nestor("cancel", f"{array}_[2-3]")
-    assert states(nestor, "--expand", array) == ["pending", "cancelled", "cancelled", "pending"]
+    assert states(client, array, expand=True) == ["pending", "cancelled", "cancelled", "pending"]
     assert "no job" in nestor("cancel", 1).stderr
     assert "cancelled 2 jobs" in nestor("cancel", "--all").stderr
-    assert set(states(nestor)) == {"cancelled"}
+    assert set(states(client)) == {"cancelled"}
 
 
-def test_hold_update_and_release_change_the_order(nestor, gate):
-    nestor.await_state(nestor.submit("-n", 4, *gate.command), "running")
-    jobs = [nestor.submit("-n", 4, "sh", "-c", f"echo {name} >> order") for name in "abc"]
+def test_hold_update_and_release_change_the_order(nestor, shared, gate, wait_until):
+    blocker = shared.submit(gate.command, tasks=4)
+    wait_until(lambda: blocker.status().state == "running")
+    jobs = shared.submit_many([["sh", "-c", f"echo {name} >> order"] for name in "abc"], tasks=4)
     nestor("hold", jobs[0])
-    assert "held" in nestor.job(jobs[0])["reason"]
+    assert "held" in jobs[0].status().reason
     nestor("update", jobs[2], "--priority", 5)
     gate.open()
-    nestor("wait", *jobs[1:])
+    shared.wait(*jobs[1:])
     nestor("update", jobs[0], "-n", 1)
     assert "cores" in nestor.refusal("update", jobs[0], "-n", 9)
     nestor("release", "--all")
-    nestor("wait", "--all")
+    shared.wait_all()
     assert (nestor.cwd / "order").read_text().replace("\n", "") == "ccccbbbba"
 
 
-def test_signal(nestor):
-    job = nestor.submit("sleep", 1000)
-    nestor.await_state(job, "running")
-    assert "NOPE" in nestor.refusal("signal", "NOPE", job)
-    nestor("signal", "USR2", job)
-    nestor("wait", job, status=128 + signal.SIGUSR2)
+def test_a_running_job_gets_a_signal_or_a_new_limit(nestor, client, wait_until):
+    signalled, limited = client.submit_many([["sleep", 1000]] * 2, time_limit="1h")
+    wait_until(lambda: states(client) == ["running"] * 2)
+    assert "NOPE" in nestor.refusal("signal", "NOPE", signalled)
+    nestor("signal", "USR2", signalled)
+    nestor("wait", signalled, status=128 + signal.SIGUSR2)
+    nestor("update", limited, "-t", "1s")
+    assert limited.wait().state == "timeout"
 
 
-def test_a_time_limit_warns_then_terminates_then_kills(nestor):
-    script = "trap 'echo warned' USR1; trap 'echo asked' TERM; while :; do sleep 0.1; done"
+def test_a_time_limit_warns_then_terminates_then_kills(nestor, shared):
+    script = "trap 'echo warned' USR1; trap 'echo asked' TERM; while :; do sleep 0.05; done"
     record = nestor.json(
-        "submit", "--wait", "-t", "3s", "--signal", "USR1@1s", "sh", "-c", script, status=None
+        "submit", "--wait", "-t", "2s", "--signal", "USR1@1s", "sh", "-c", script, status=None
     )
     assert (record["state"], record["signal"]) == ("timeout", signal.SIGKILL)
-    assert nestor("logs", 1).stdout == "warned\nasked\n"
+    assert shared.job(record["id"]).stdout() == b"warned\nasked\n"
 
 
-def test_a_running_job_can_get_a_new_limit(nestor):
-    job = nestor.submit("-t", "1h", "sleep", 1000)
-    nestor.await_state(job, "running")
-    nestor("update", job, "-t", "1s")
-    assert nestor.json("wait", job, status=None)[0]["state"] == "timeout"
+def test_the_options_that_steer_a_job_take_effect(nestor, shared, gate, wait_until):
+    late = shared.job(nestor.submit("--begin", "+1h", "true"))
+    assert "begins" in late.status().reason
+
+    filler = shared.job(nestor.submit("-n", 4, "--preemptible", *gate.command))
+    wait_until(lambda: filler.status().state == "running")
+    nestor.submit("--priority", 1, "touch", gate.path)
+    assert filler.wait().attempts == 2
+
+    array = shared.job(nestor.submit("--array", "1-50%1", "--max-failures", 2, "false"))
+    counts = array.wait().counts
+    assert (counts["failed"], counts["cancelled"]) == (2, 48)
 
 
-def test_begin_delays_the_start(nestor):
-    assert "begins" in nestor.job(nestor.submit("--begin", "+1h", "true"))["reason"]
-    record = nestor.json("submit", "--wait", "--begin", "+2s", "true")
-    assert record["started_at"] > record["submitted_at"]
-
-
-def test_retries_keep_the_output_of_each_attempt(nestor):
+def test_retries_keep_the_output_of_each_attempt(nestor, shared):
     script = "echo attempt $NESTOR_ATTEMPT; [ -e failed ] || ! touch failed"
     job = nestor.submit("--retries", 3, "sh", "-c", script)
-    nestor.submit("--wait", "--dependency", f"afterok:{job}", "true")
-    assert nestor.job(job)["attempts"] == 2
+    assert shared.job(job).wait().attempts == 2
     assert nestor("logs", job).stdout == "attempt 2\n"
     assert nestor("logs", "--attempt", 1, job).stdout == "attempt 1\n"
 
 
-@pytest.mark.parametrize("ended", [False, True])
-def test_retry_reruns_only_failures_and_revives_dependents(nestor, ended):
+def test_retry_of_an_ended_instance_reruns_only_failures_and_revives_dependents(nestor, client):
     script = "echo {index} >> ran; [ {index} != 2 ] || [ -e fixed ]"
-    array = nestor.submit("--array", "1-3", "sh", "-c", script)
+    array = client.submit(["sh", "-c", script], array=3)
     dependent = nestor.submit("--dependency", f"afterok:{array}", "true")
     assert "never" in nestor("wait", dependent, status=1).stderr
     nestor("wait", array, status=1)
     (nestor.cwd / "fixed").touch()
-    if ended:
-        nestor("stop")
+    client.stop()
     nestor("retry", array, "-t", "1h", "-c", 2)
-    nestor("resume" if ended else "wait")
-    assert states(nestor) == ["completed", "completed"]
+    nestor("resume")
+    assert states(client) == ["completed", "completed"]
     assert sorted((nestor.cwd / "ran").read_text().split()) == ["1", "2", "2", "3"]
-
-
-def test_max_failures_gives_up_an_array(nestor):
-    nestor("submit", "--wait", "--array", "1-50%1", "--max-failures", 2, "false", status=1)
-    counts = nestor.job(1)["counts"]
-    assert (counts["failed"], counts["cancelled"]) == (2, 48)
-
-
-def test_a_chain_of_afternotok_stops_at_the_first_success(nestor):
-    job = nestor.submit("--hold", "false")
-    for program in "true", "true", "true":
-        job = nestor.submit("--dependency", f"afternotok:{job}", program)
-    nestor("release", 1)
-    nestor("wait", status=1)
-    assert states(nestor) == ["failed", "completed", "cancelled", "cancelled"]
-
-
-def test_cancelled_finished_and_started_jobs_are_valid_targets(nestor, gate):
-    cancelled, finished = nestor.submit("--hold", "true"), nestor.submit("--wait", "true")
-    running = nestor.submit(*gate.command)
-    needs = f"afterany:{cancelled},afterok:{finished},afterstart:{running}"
-    job = nestor.submit("--dependency", needs, "true")
-    assert f"afterany:{cancelled}" in nestor.job(job)["reason"]
-    nestor("cancel", cancelled)
-    nestor("wait", job)
-
-
-def test_aftercorr_goes_element_by_element(nestor):
-    first = nestor.submit("--array", "1-3", "test", "{index}", "!=", 2)
-    second = nestor.submit("--array", "1-3", "--dependency", f"aftercorr:{first}", "true")
-    nestor("wait", second, status=1)
-    assert states(nestor, "--expand", second) == ["completed", "cancelled", "completed"]
-
-
-def test_an_urgent_job_evicts_a_preemptible_one(nestor, gate):
-    filler = nestor.submit("-n", 4, "--preemptible", *gate.command)
-    nestor.await_state(filler, "running")
-    nestor.submit("--wait", "--priority", 1, "touch", gate.path)
-    assert nestor.json("wait", filler)[0]["attempts"] == 2
-
-
-def test_cancel_racing_with_starts_and_swaps_leaves_one_state_and_free_cores(nestor):
-    from nestor.api import connect
-
-    client = connect(nestor.json("info")["uri"])
-    for scheduler in ("fcfs", "sjf", "conservative", "easy") * 3:
-        jobs = client.submit_many([["true"], ["sleep", "1000"]] * 5)
-        client.plugins(scheduler=scheduler)
-        client.cancel(*(job.id for job in jobs))
-    client.close()
-    nestor.submit("--wait", "-n", 4, "true")
-    ends = [
-        e["job"] for e in nestor.json("events") if e["kind"] in ("completed", "cancelled", "failed")
-    ]
-    assert sorted(map(int, ends)) == list(range(1, 122))

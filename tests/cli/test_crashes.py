@@ -11,8 +11,8 @@ from support.leaks import is_alive, marked_processes
 VICTIMS = ["leader", "launcher", "supervisor", "leader launcher", "supervisor leader launcher"]
 
 
-def kill(nestor, victims):
-    facts = nestor.json("info")
+def kill(client, victims):
+    facts = client.info()
     (launcher,) = (
         process.pid
         for process in psutil.Process(facts["pid"]).children()
@@ -26,44 +26,45 @@ def kill(nestor, victims):
 
 
 @pytest.mark.parametrize("victims", VICTIMS)
-def test_no_task_is_left_unmanaged_and_no_job_is_lost(nestor, gate, wait_until, victims):
-    nestor.start("--cores", 2, "--grace", "1s")
-    nestor.submit("--wait", "sh", "-c", "echo ran >> finished")
+def test_no_task_is_left_unmanaged_and_no_job_is_lost(nestor, client, gate, wait_until, victims):
+    client.submit(["sh", "-c", "echo ran >> finished"]).wait()
     script = f"setsid sleep 1000 & echo $$ $!; {gate.script}; kill $!"
-    running = nestor.submit("-c", 2, "sh", "-c", script)
-    nestor.submit("--dependency", f"afterok:{running}", "true")
-    tasks = list(map(int, wait_until(lambda: nestor("logs", running).stdout.split())))
+    running = client.submit(["sh", "-c", script], cores_per_task=4)
+    client.submit(["true"], dependency=running)
+    tasks = list(map(int, wait_until(running.stdout).split()))
 
-    pids = kill(nestor, victims)
+    pids = kill(client, victims)
     if "supervisor" in victims:
         wait_until(lambda: not is_alive(pids["supervisor"]) and not is_alive(pids["leader"]))
         if victims == "supervisor":
             wait_until(lambda: not any(map(is_alive, tasks)))
-        nestor.resume("--cores", 2)
+        wait_until(lambda: not client.live)
+        nestor.resume("--cores", 4)
     wait_until(lambda: not any(map(is_alive, tasks)))
 
     gate.open()
-    assert [job["attempts"] for job in nestor.json("wait", "--all")] == [1, 2, 1]
+    assert [(job.state, job.attempts) for job in client.wait(1, 2, 3)] == [
+        ("completed", attempts) for attempts in (1, 2, 1)
+    ]
     assert (nestor.cwd / "finished").read_text() == "ran\n"
-    assert nestor.submit("true") == "4"
+    assert client.submit(["true"]).id == "4"
 
 
-def test_an_array_in_full_flight_survives_repeated_crashes(nestor, wait_until):
-    nestor.start("--cores", 4)
-    array = nestor.submit("--array", "1-1500", "sh", "-c", "echo {index} >> ran")
+def test_an_array_in_full_flight_survives_repeated_crashes(nestor, client, wait_until):
+    array = client.submit(["sh", "-c", "echo {index} >> ran"], array=1500)
     waiting = nestor.spawn("wait", array)
     reported = {}
     for least in 100, 500, 900:
-        wait_until(lambda least=least: nestor.job(array)["counts"].get("completed", 0) >= least)
-        done = nestor.json("status", "--expand", "--state", "completed", array)
+        wait_until(lambda least=least: array.status().counts["completed"] >= least)
+        done = client.status(array, expand=True, state="completed")
         runs = (nestor.cwd / "ran").read_text().split()
-        reported = {str(each["index"]): runs.count(str(each["index"])) for each in done} | reported
-        os.kill(nestor.json("info")["pid"], signal.SIGKILL)
+        reported = {str(each.index): runs.count(str(each.index)) for each in done} | reported
+        os.kill(client.info()["pid"], signal.SIGKILL)
     assert waiting.wait() == 0
     runs = (nestor.cwd / "ran").read_text().split()
     assert set(map(int, runs)) == set(range(1, 1501))
     assert {index: runs.count(index) for index in reported} == reported
-    assert nestor.json("info")["epoch"] == 4
+    assert client.info()["epoch"] == 4
 
 
 def test_the_command_outlives_its_leader(nestor):

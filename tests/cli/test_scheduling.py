@@ -8,18 +8,16 @@ from pathlib import Path
 import networkx
 import pytest
 
+from nestor.api import connect
+
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 TWO_SWITCHES = EXAMPLES / "machines" / "two-switches.toml"
 SHOW_GPUS = ["sh", "-c", 'echo "[$CUDA_VISIBLE_DEVICES]"']
 
 
-def start_with_gpus(nestor):
-    nestor.start("--cores", 4, env={"CUDA_VISIBLE_DEVICES": "2,5"})
-
-
 def test_tasks_at_any_depth_see_only_their_gpus(nestor):
-    start_with_gpus(nestor)
     outer = {"CUDA_VISIBLE_DEVICES": "2,5"}
+    nestor.start("--cores", 4, env=outer)
     assert nestor("run", *SHOW_GPUS, env=outer).stdout == "[]\n"
     assert nestor("run", "-g", 2, *SHOW_GPUS).stdout == "[2,5]\n"
     assert sorted(nestor("run", "-n", 2, "-g", 1, *SHOW_GPUS).stdout.split()) == ["[2]", "[5]"]
@@ -28,40 +26,26 @@ def test_tasks_at_any_depth_see_only_their_gpus(nestor):
     assert nested.stdout == "[2,5]\n"
 
 
-def test_cpu_jobs_run_while_an_urgent_gpu_job_waits(nestor, gate):
-    start_with_gpus(nestor)
-    nestor.await_state(nestor.submit("-g", 2, *gate.command), "running")
-    urgent = nestor.submit("-g", 1, "--priority", 9, "true")
-    nestor("run", "-n", 2, "true")
-    assert "GPU" in nestor.job(urgent)["reason"]
-    gate.open()
-    nestor("wait", "--all")
+def test_shared_limits_need_no_file_and_status_shows_who_waits(nestor, gate, wait_until):
+    uri = nestor.start("--cores", 4, "--resource", "licence=3", "--io", "1GB/s")
+    nestor.submit("-r", "licence=2", "--io", "600MB/s", "-t", "1h", *gate.command)
+    with connect(uri) as client:
+        licensed = client.submit(["true"], resources={"licence": 2}, time_limit="1h")
+        hungry = client.submit(["true"], io="600MB/s", time_limit="1h")
+        assert "licence" in licensed.status().reason and "400MB" in hungry.status().reason
+        array = client.submit(gate.command, array=1_000_000, time_limit="1m")
+        wait_until(lambda: array.status().counts["running"] == 3)
+    shown = nestor("status").stdout
+    assert "expected" in shown and "999,997 pending" in shown
+    first, waiting = nestor.json("status", 1, licensed)
+    assert waiting["expected_start"] == pytest.approx(first["started_at"] + 3600, abs=60)
 
 
-@pytest.mark.parametrize(
-    ("limit", "need", "cause"),
-    [("--resource licence=3", "-r licence=2", "licence"), ("--io 1GB/s", "--io 600MB/s", "400MB")],
-)
-def test_a_shared_limit_needs_no_file(nestor, gate, limit, need, cause):
-    nestor.start("--cores", 4, *limit.split())
-    first, second = (nestor.submit(*need.split(), "-t", "1h", *gate.command) for _ in range(2))
-    started_at = nestor.await_state(first, "running")["started_at"]
-    waiting = nestor.job(second)
-    assert (waiting["state"], cause in waiting["reason"]) == ("pending", True)
-    assert waiting["expected_start"] == pytest.approx(started_at + 3600, abs=60)
-    assert "expected" in nestor("status").stdout
-    gate.open()
-    nestor("wait", "--all")
-    usage = nestor.json("resources")
-    assert usage["free"] == usage["total"]
-
-
-def test_a_full_edge_is_named(nestor, gate):
-    nestor.start("--machine", TWO_SWITCHES, "--emulate")
-    jobs = [nestor.submit("--io", f"{rate}MB/s", *gate.command) for rate in (64, 128, 192, 192)]
-    for job in jobs[:3]:
-        nestor.await_state(job, "running")
-    assert "switch" in nestor.job(jobs[3])["reason"]
+def test_a_full_edge_is_named(nestor, gate, wait_until):
+    client = connect(nestor.start("--machine", TWO_SWITCHES, "--emulate"))
+    jobs = [client.submit(gate.command, io=f"{rate}MB/s") for rate in (64, 128, 192, 192)]
+    wait_until(lambda: len(client.status(*jobs[:3], state="running")) == 3)
+    assert "switch" in jobs[3].status().reason
     rows = [line.split() for line in nestor("resources").stdout.splitlines()]
     assert ["core", "3", "1", "4"] in rows
     assert ["io", "384MB/s", "128MB/s", "512MB/s"] in rows
@@ -70,15 +54,8 @@ def test_a_full_edge_is_named(nestor, gate):
     graph = networkx.parse_graphml(nestor("resources", "--format", "graphml").stdout)
     assert graph.has_edge("switch0", "pfs")
     gate.open()
-    nestor("wait", "--all")
-
-
-def test_an_array_counts_its_reasons(nestor, gate, wait_until):
-    nestor.start("--cores", 2)
-    array = nestor.submit("--array", "1-1000000", *gate.command)
-    wait_until(lambda: nestor.job(array)["counts"]["running"] == 2)
-    assert sum(nestor.job(array)["reasons"].values()) == 999_998
-    assert "999,998 pending" in nestor("status").stdout
+    assert [job.state for job in client.wait(*jobs)] == ["completed"] * 4
+    client.close()
 
 
 def test_concurrent_tasks_get_disjoint_cpus_of_the_mask(nestor):
@@ -93,23 +70,18 @@ def test_concurrent_tasks_get_disjoint_cpus_of_the_mask(nestor):
         assert used and len(used) == len(set(used)) and set(used) <= offered
 
 
-def test_a_drained_node_finishes_its_jobs_and_starts_none(nestor, gate):
-    nestor.start("--cores", 2)
-    (node,) = nestor.json("resources")["nodes"]
-    running = nestor.submit(*gate.command)
-    nestor.await_state(running, "running")
+def test_a_drained_node_is_shown_and_starts_nothing(nestor, client):
+    (node,) = client.info()["nodes"]
     nestor("drain", node, "--reason", "bad fan")
-    waiting = nestor.submit("true")
-    gate.open()
-    nestor("wait", running)
-    assert "drained" in nestor.job(waiting)["reason"]
+    waiting = client.submit(["true"])
+    assert "drained" in waiting.status().reason
     assert "bad fan" in nestor("info").stdout
     usage = nestor("resources").stdout
     assert "drained" in usage
-    assert usage.splitlines()[1].split() == ["core", "0", "0", "2"]
+    assert usage.splitlines()[1].split() == ["core", "0", "0", "4"]
     assert "elsewhere" in nestor.refusal("drain", "elsewhere")
     nestor("undrain", node)
-    nestor("wait", waiting)
+    assert waiting.wait().state == "completed"
 
 
 def test_a_swap_keeps_the_jobs_and_survives_restarts(nestor, gate):

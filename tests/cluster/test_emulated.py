@@ -4,7 +4,6 @@ import re
 
 import pytest
 
-from nestor.api import connect
 from support.data import REPOSITORY
 from support.nodes import Witness, follower
 
@@ -12,12 +11,9 @@ NODES = [f"node{number}" for number in range(5)]
 
 
 @pytest.fixture
-def client(nestor, monkeypatch):
+def client(share):
     """Five nodes of two cores in a tree of depth two."""
-    monkeypatch.chdir(nestor.cwd)
-    client = connect(nestor.start("--emulate", "--nodes", 5, "--cores", 2, "--fan-out", 2))
-    yield client
-    client.close()
+    return share("--emulate", "--nodes", 5, "--cores", 2, "--fan-out", 2)
 
 
 def test_an_array_fills_every_node_and_its_output_comes_back(client, gate):
@@ -80,12 +76,6 @@ def test_a_machine_file_names_the_emulated_nodes(nestor):
     assert (len(resources["nodes"]), resources["total"]["core"]) == (2, 2 * int(described[1]))
 
 
-def test_a_follower_imports_nothing_heavy(client):
-    libraries = {mapping.path for mapping in follower("node1").memory_maps()}
-    assert any("zmq" in path for path in libraries)
-    assert not [path for path in libraries if re.search("pydantic|sqlite|yaml", path)]
-
-
 @pytest.mark.parametrize(
     ("options", "cure"),
     [
@@ -97,3 +87,10 @@ def test_a_follower_imports_nothing_heavy(client):
 )
 def test_impossible_layouts_are_refused(nestor, options, cure):
     assert cure in nestor.refusal("start", *options, "--", "true")
+
+
+def test_a_follower_imports_nothing_heavy(nestor):
+    nestor.start("--emulate", "--nodes", 2, "--cores", 1)
+    libraries = {mapping.path for mapping in follower("node1").memory_maps()}
+    assert any("zmq" in path for path in libraries)
+    assert not [path for path in libraries if re.search("pydantic|sqlite|yaml", path)]

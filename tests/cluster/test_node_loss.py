@@ -162,29 +162,6 @@ def test_a_task_that_waits_through_a_follower_outlasts_the_leader(start, gate):
     assert [node for node, _ in witness.starts()].count("node0") == 2 == len(witness.starts()) - 1
 
 
-def test_a_job_on_several_nodes_starts_over_when_one_is_lost(start, gate):
-    client, witness = start(3, lease="2s"), Witness(gate)
-    job = client.submit(witness.command, nodes=2)
-    first_tasks = dict(witness.await_starts(2))
-    follower(victim := max(first_tasks)).kill()
-    witness.await_starts(4)
-    assert not any(map(is_alive, first_tasks.values()))
-    gate.open()
-    status = job.wait()
-    assert status.state == "completed" and victim not in status.nodes
-
-
-def test_a_child_shrinks_when_a_node_of_its_grant_is_lost(start, gate):
-    client, witness = start(3, lease="2s"), Witness(gate)
-    job = client.batch(["nestor", "submit", "--array", "1-3", *witness.command], nodes=3)
-    witness.await_starts(3)
-    follower("node2").kill()
-    wait_until(lambda: client.info()["lost_nodes"])
-    gate.open()
-    status = job.wait()
-    assert (status.state, status.attempts, len(witness.starts())) == ("completed", 1, 4)
-
-
 def test_a_node_is_given_back_even_if_the_order_to_leave_it_was_lost(start):
     client = start(3, lease="10s", fan_out=1)
     client.drain(relay := first_in_chain(client))

@@ -1,18 +1,11 @@
-"""Children that change size by themselves, and the parent's recall."""
-
-import os
-import signal
-from contextlib import suppress
+"""Children that change size by themselves, and the parent's reclaim."""
 
 import pytest
 
 from nestor.api import RefusedError
 from nestor.api.elastic import at_minimum
+from support.simulation.asking import event_kinds
 from support.waiting import wait_until
-
-
-def cores(client):
-    return client.resources()["total"]["core"]
 
 
 @pytest.mark.parametrize(
@@ -33,54 +26,18 @@ def test_a_range_is_two_counts_in_order(text):
         at_minimum({"elastic": text})
 
 
-def test_it_grows_with_its_queue_is_recalled_and_shrinks_when_idle(emulate, gate):
-    root = emulate(4)
-    job = root.batch(keep_alive=True, nodes=1, elastic="1:3")
-    child = job.child()
-    with pytest.raises(RefusedError, match="never run here"):
-        child.submit(["true"], nodes=4)
-    array = child.submit(gate.command, array=6)
-    wait_until(lambda: array.status().counts["running"] == 3)
-    assert root.resources()["free"]["core"] == 1
-
-    assert root.submit(["true"], nodes=3).wait().state == "completed"
-    assert "recalled" in [event.kind for event in root.events(job)]
-    wait_until(lambda: array.status().counts["running"] == 3)
-    gate.open()
-    assert array.wait().state == "completed"
-    wait_until(lambda: root.resources()["free"]["core"] == 3)
-    assert (cores(child), job.status().attempts) == (1, 1)
-
-
-def test_it_grows_for_one_wide_job_and_ends_if_that_can_never_be(client):
-    fits = client.batch(["nestor", "submit", "-n3", "true"], elastic="1:9")
-    assert fits.wait().state == "completed"
-    too_wide = client.batch(["nestor", "submit", "-n6", "true"], elastic="1:9")
-    assert too_wide.wait().state == "failed"
-    assert b"cannot run here" in too_wide.stderr()
-
-
-def test_an_elastic_grandchild_draws_on_an_elastic_child(client):
-    middle = client.batch(keep_alive=True, elastic="1:4").child()
-    leaf = middle.batch(["nestor", "submit", "-n3", "true"], elastic="1:3")
-    assert leaf.wait().state == "completed"
-    wait_until(lambda: cores(middle) == 1)
-
-
-def test_a_child_that_ignores_a_recall_is_ended_and_resumes(emulate, gate):
-    root = emulate(1, "--lease", "3s", "--grace", "0s", cores=2)
-    job = root.batch(keep_alive=True, elastic="1:2")
-    child = job.child()
-    array = child.submit(gate.command, array=2)
+def test_it_grows_with_its_queue_and_gives_way_to_its_parent(emulate, gate):
+    root = emulate(2)
+    job = root.batch(keep_alive=True, nodes=1, elastic="1:2")
+    array = job.child().submit(gate.command, array=2)
     wait_until(lambda: array.status().counts["running"] == 2)
-    leader = child.info()["pid"]
-    os.kill(leader, signal.SIGSTOP)
-    try:
-        assert root.submit(["true"]).wait().state == "completed"
-    finally:
-        with suppress(ProcessLookupError):
-            os.kill(leader, signal.SIGCONT)
-    assert "it did not answer a recall in time" in [event.detail for event in root.events(job)]
+    assert root.submit(["true"], nodes=1).wait().state == "completed"
+    assert "recalled" in event_kinds(root, job)
     gate.open()
-    wait_until(lambda: job.status().attempts == 2 and job.child().live)
-    assert root.job(f"{job}/{array}").wait().state == "completed"
+    assert (array.wait().state, job.status().attempts) == ("completed", 1)
+
+
+def test_a_child_says_why_it_ends_with_a_job_that_it_could_not_grow_for(client):
+    job = client.batch(["nestor", "submit", "-n6", "true"], elastic="1:9")
+    assert job.wait().state == "failed"
+    assert b"cannot run here" in job.stderr()

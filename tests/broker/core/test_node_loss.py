@@ -79,3 +79,10 @@ def test_a_job_that_takes_five_nodes_with_it_fails(cluster, client):
     status = job.wait()
     assert (status.state, status.attempts) == ("failed", 5)
     assert status.reason.startswith("lost 5 times")
+
+
+def test_a_job_that_is_bound_to_a_client_does_not_start_over(cluster, client):
+    client.drain("n0")
+    job = client.run(["sleep", 60])
+    cluster.broker(cluster.running(job).node).crash()
+    assert (job.wait().state, len(cluster.tasks())) == ("cancelled", 1)
