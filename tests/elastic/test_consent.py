@@ -15,6 +15,7 @@ def test_a_child_gains_and_returns_nodes(emulate, nestor, gate):
     denial = nestor("grow", job, "-N1", status=1).stderr
     assert denial == f"nestor: denied: {list(child.events())[-1].detail}\n" and "more" in denial
     assert "at least" in nestor.refusal("grow", job, "-n-1")
+    assert "MIN:MAX" in nestor.refusal("batch", "--elastic", "3:2", "true")
 
     array = child.submit(gate.command, array=2)
     wait_until(lambda: array.status().counts["running"] == 2)
