@@ -1,5 +1,8 @@
 import sys
 
-from nestor.broker.supervisor.main import main
+from nestor.broker.imports import without_gc
+
+with without_gc():
+    from nestor.broker.supervisor.main import main
 
 sys.exit(main())

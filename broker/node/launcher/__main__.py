@@ -5,12 +5,15 @@ import resource
 import signal
 import sys
 
-from nestor.broker.node.launcher.launcher import Launcher
-from nestor.broker.node.launcher.notes import Notes
-from nestor.broker.node.launcher.settings import LauncherSettings
-from nestor.broker.processes import become_subreaper, kill_adopted
-from nestor.protocol.wire import unpack
-from nestor.storage.broker_log import LogFile
+from nestor.broker.imports import without_gc
+
+with without_gc():
+    from nestor.broker.node.launcher.launcher import Launcher
+    from nestor.broker.node.launcher.notes import Notes
+    from nestor.broker.node.launcher.settings import LauncherSettings
+    from nestor.broker.processes import become_subreaper, kill_adopted
+    from nestor.protocol.wire import unpack
+    from nestor.storage.broker_log import LogFile
 
 DESCRIPTORS_PER_CPU = 16
 
