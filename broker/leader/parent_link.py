@@ -4,10 +4,8 @@ import asyncio
 import os
 import time
 from collections.abc import Awaitable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nestor.api._transport.session import Session
-from nestor.api._transport.waiters import LoopWaiter
 from nestor.broker.core.effects import AskParent
 from nestor.broker.core.events import Answered
 from nestor.broker.leader.leader import Leader
@@ -17,15 +15,22 @@ from nestor.protocol.holdings import Holdings
 from nestor.protocol.settings import Settings
 from nestor.storage.state_dir import parse_uri
 
+if TYPE_CHECKING:
+    from nestor.api._transport.session import Session
+
 
 class ParentLink(NamedTuple):
-    session: Session
+    session: "Session"
     holdings: Holdings  # as they were when this leader began
     clock_offset: float  # the grant ends by the parent's clock, whatever this host's says
     results: int  # how often the parent has recorded this child's end
 
     @classmethod
     async def open(cls, settings: Settings) -> "ParentLink":
+        # A root does without the client, which is slow to import.
+        from nestor.api._transport.session import Session
+        from nestor.api._transport.waiters import LoopWaiter
+
         session = Session(LoopWaiter(), *parse_uri(os.environ["NESTOR_URI"]))
         attempt = int(settings.generation)
         holdings = await session.call(operations.new_leader(attempt=attempt))
