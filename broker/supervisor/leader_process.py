@@ -1,6 +1,7 @@
 """One life of a leader, as its supervisor sees it. leader/supervisor_link.py is the other end."""
 
 import contextlib
+import os
 import socket
 import subprocess
 import sys
@@ -19,6 +20,8 @@ class LeaderProcess:
         with theirs, output.inlet as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "nestor.broker.leader", str(listener.fileno())],
+                # Or pydantic would search every installed package for plugins, which is slow.
+                env=os.environ | {"PYDANTIC_DISABLE_PLUGINS": "__all__"},
                 stdin=theirs.fileno(),
                 stdout=log,
                 stderr=log,
