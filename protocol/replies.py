@@ -7,6 +7,8 @@ only for type checking. Times are Unix seconds.
 from collections.abc import Sequence
 from typing import NamedTuple, NotRequired, TypedDict
 
+from nestor.protocol.output_page import OutputPage as OutputPage
+
 Runner = tuple[int, int]  # the worker of a fan-out that ran an element, and the array there
 
 
@@ -91,15 +93,6 @@ class ElementOutput(NamedTuple):
 class OutputsPage(Page):
     elements: Sequence[ElementOutput]
     file: bytes | None  # where the job was told to write instead
-
-
-class OutputPage(NamedTuple):
-    """Some chunks of one part's output, and the cursor to go on from."""
-
-    chunks: Sequence[tuple[int, int, bytes]]  # rank, stream, data
-    offset: int
-    consumed: bool
-    more: bool  # the page is full, rather than the chain at its end
 
 
 # The instance

@@ -13,7 +13,7 @@ from typing import Any
 from zlib import crc32
 
 from nestor.protocol.invocation import STDERR, STDOUT
-from nestor.protocol.replies import OutputPage
+from nestor.protocol.output_page import OutputPage
 
 FILE_NOTE = 3  # a chunk that is no output, but says where that went; see output_files.py
 SEGMENT_BYTES = 256 * 2**20  # beyond this, new chains begin in a new file
