@@ -9,11 +9,13 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from nestor.protocol import limits
 from nestor.protocol.text import printable
+
+if TYPE_CHECKING:
+    from pathlib import Path  # slow to import, and a launcher does without it
 
 LEADER_LOG = "leader.log"
 _DETAIL_CHARACTERS = 2000
@@ -33,8 +35,8 @@ class Note(NamedTuple):
 class LogFile:
     """A file that makes way, when it is full, to NAME.1. Writing to it never fails."""
 
-    def __init__(self, path: Path | str, limit_bytes: int = limits.LOG_FILE_BYTES) -> None:
-        self._path = Path(path)
+    def __init__(self, path: "Path | str", limit_bytes: int = limits.LOG_FILE_BYTES) -> None:
+        self._path = path
         self._limit_bytes = limit_bytes
         self._unwritten = b""
 
@@ -56,8 +58,8 @@ class LogFile:
         if len(data) > self._limit_bytes:
             data = data[: data.rfind(b"\n", 0, self._limit_bytes) + 1 or self._limit_bytes]
         with contextlib.suppress(FileNotFoundError):
-            if self._path.stat().st_size + len(data) > self._limit_bytes:
-                self._path.replace(f"{self._path}.1")
+            if os.stat(self._path).st_size + len(data) > self._limit_bytes:
+                os.replace(self._path, f"{self._path}.1")
         descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         with open(descriptor, "ab", buffering=0) as file:
             return file.write(data)
@@ -66,7 +68,7 @@ class LogFile:
 class BrokerLog(LogFile):
     """The notes that one node's broker or supervisor makes in a file."""
 
-    def __init__(self, path: Path, node: str) -> None:
+    def __init__(self, path: "Path", node: str) -> None:
         super().__init__(path)
         self._node = node
         self.clock_offset = time.time() - time.monotonic()
@@ -79,7 +81,7 @@ def node_log_name(node: str) -> str:
     return f"node-{_word(node).replace('/', '_')[:200]}.log"
 
 
-def read_notes(path: Path) -> Iterator[Note]:
+def read_notes(path: "Path") -> Iterator[Note]:
     """Of a file and its predecessor. A line that a crash has cut short is left out."""
     from datetime import datetime  # which the writers, one on each node, do without
 
@@ -93,7 +95,7 @@ def read_notes(path: Path) -> Iterator[Note]:
                         yield Note(at, node, None if job == "-" else job, kind, detail)
 
 
-def prune(directory: Path) -> None:
+def prune(directory: "Path") -> None:
     """Remove the oldest files until the rest are within the limit for the whole directory."""
     files = []
     with contextlib.suppress(OSError):
