@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-from nestor.protocol.settings import unpack_settings
 from nestor.storage.state_dir import StateDir
 
 
@@ -16,6 +15,8 @@ def resume_advice(state_dir: StateDir, *, with_path: bool = True) -> str:
 
 
 def _had_allocation(state_dir: StateDir) -> bool:
+    from nestor.protocol.settings import unpack_settings  # most commands do without it
+
     with suppress(OSError, ValueError, TypeError):
         return unpack_settings(state_dir.settings.read_bytes()).in_allocation
     return False
