@@ -6,7 +6,6 @@ renews its record by touching it and gives it up by emptying it; neither needs f
 """
 
 import os
-import socket
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,7 +51,7 @@ def record_path(state_dir: StateDir, number: int) -> Path:
 
 
 def is_local(owner: Owner) -> bool:
-    return owner.host == socket.gethostname()
+    return owner.host == os.uname().nodename  # as `socket` has it, which is slow to import
 
 
 def succeed(state_dir: StateDir, previous: Record, owner: Owner) -> bool:
