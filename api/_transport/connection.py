@@ -7,11 +7,11 @@ jobs that are bound to this client last only as long as it comes back.
 
 import os
 import select
-import socket
 import threading
 import time
+from _socket import MSG_DONTWAIT, MSG_NOSIGNAL, socket  # see dialing.py
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any
 
 from nestor.api._transport.dialing import Dialer, has_stopped
@@ -26,12 +26,12 @@ _READ_BYTES = 2**18
 
 
 class Connection:
-    def __init__(self, dialer: Dialer, stream: socket.socket) -> None:
+    def __init__(self, dialer: Dialer, stream: socket) -> None:
         self._dialer = dialer
         self._token = os.urandom(12)
         self._pid = os.getpid()
         self._lock = threading.RLock()
-        self._stream: socket.socket | None = stream  # None while it is being dialed again
+        self._stream: socket | None = stream  # None while it is being dialed again
         self._unsent = bytearray()
         self._unanswered: dict[int, tuple[bytes, Deliver]] = {}
         self._last_id = 0
@@ -72,7 +72,7 @@ class Connection:
         failure: NestorError = has_stopped(self._dialer.state_dir)
         try:
             while stream := self._stream:
-                with stream:
+                with closing(stream):
                     with suppress(ConnectionError):
                         self._exchange(stream)
                     self._use(None)
@@ -87,12 +87,12 @@ class Connection:
             self._fail(failure)
             os.close(self._wake)
 
-    def _use(self, stream: socket.socket | None) -> None:
+    def _use(self, stream: socket | None) -> None:
         with self._lock:
             self._stream = stream
             self._unsent = bytearray().join(message for message, _ in self._unanswered.values())
 
-    def _exchange(self, stream: socket.socket) -> None:
+    def _exchange(self, stream: socket) -> None:
         """Returns when the stream or this connection is closed."""
         reader, poller = wire.FrameReader(), select.poll()
         poller.register(self._wake, select.POLLIN)
@@ -113,7 +113,7 @@ class Connection:
     def _write(self) -> None:
         if self._stream and self._unsent:
             with suppress(BlockingIOError, ConnectionError):  # the thread will see a break
-                sent = self._stream.send(self._unsent, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
+                sent = self._stream.send(self._unsent, MSG_DONTWAIT | MSG_NOSIGNAL)
                 del self._unsent[:sent]
 
     def _deliver(self, reply: Reply) -> None:

@@ -1,7 +1,7 @@
 """Reaching the instance of a state directory, if it is live."""
 
 import os
-import socket
+from _socket import AF_UNIX, socket  # the `socket` module adds enums that are slow to make
 
 from nestor.protocol.errors import NoInstanceError, StoppedError
 from nestor.storage.owner import Record, is_local, read_owner
@@ -27,7 +27,7 @@ class Dialer:
         self._hint = hint
         self._expired: Record | None = None  # so that a dead host is waited for only once
 
-    def dial(self) -> socket.socket | None:
+    def dial(self) -> socket | None:
         """A stream to one of its brokers; None if the instance has ended or crashed."""
         if self._hint and (stream := _dial_path(self._hint)):
             return stream
@@ -53,8 +53,8 @@ def is_live(state_dir: StateDir) -> bool:
     return Dialer(state_dir).is_live()
 
 
-def _dial_path(path: str) -> socket.socket | None:
-    stream = socket.socket(socket.AF_UNIX)
+def _dial_path(path: str) -> socket | None:
+    stream = socket(AF_UNIX)
     try:
         stream.settimeout(None)  # whatever default the program has set
         stream.connect(path)

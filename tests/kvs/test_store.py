@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import socket
 from array import array
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
@@ -135,7 +136,8 @@ def test_a_write_that_is_sent_again_applies_once(client):
     steps = Transaction().increment("n").steps
     request = wire.frame(wire.pack((wire.VERSION, b"me", 1, 1, "kvs_commit", {"steps": steps})))
     for copies in (2, 1):
-        with Dialer(parse_uri(client.uri)[0]).dial() as stream, stream.makefile("rb") as replies:
+        descriptor = Dialer(parse_uri(client.uri)[0]).dial().detach()
+        with socket.socket(fileno=descriptor) as stream, stream.makefile("rb") as replies:
             stream.sendall(request * copies)
             expected = wire.frame(wire.pack((1, None, (1, [1])))) * copies
             assert replies.read(len(expected)) == expected
