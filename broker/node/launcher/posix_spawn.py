@@ -5,11 +5,13 @@ portable builds such as conda's are not. What counts here is the C library that 
 """
 
 import ctypes
+import operator
 import os
 import signal
 import weakref
 from collections.abc import Collection, Sequence
 from functools import lru_cache
+from itertools import compress, count
 
 _SETSIGDEF, _SETSIGMASK, _SETSID = 0x04, 0x08, 0x80
 _Opaque = ctypes.c_uint64 * 128  # larger than any libc's attributes, actions or set of signals
@@ -53,12 +55,37 @@ class Redirection:
 redirection = lru_cache(maxsize=256)(Redirection)  # the same few descriptors keep coming back
 
 
+class _StringArray:
+    """A C array of strings that ends in NULL, used again for each process.
+
+    ctypes is slow to store a string, and most are the same as for the process before.
+    """
+
+    def __init__(self) -> None:
+        self._strings: list[bytes] = []
+        self._array = (ctypes.c_char_p * 1)()
+
+    def fill(self, given: Collection[bytes]) -> "ctypes.Array[ctypes.c_char_p]":
+        strings = list(given)
+        if len(strings) == len(self._strings):
+            for changed in compress(count(), map(operator.ne, strings, self._strings)):
+                self._array[changed] = strings[changed]
+        else:
+            self._array = (ctypes.c_char_p * (len(strings) + 1))()
+            self._array[:-1] = list(strings)
+        self._strings = strings
+        return self._array
+
+
+_argv, _envp = _StringArray(), _StringArray()
+
+
 def spawn(argv: Sequence[bytes], entries: Collection[bytes], streams: Redirection) -> int:
     """The pid. `entries` are the environment, and the program is looked for on our own PATH."""
     if _attributes is None:
         return spawn_by_fork(argv, entries, streams)
     pid = ctypes.c_int()
-    words, variables = _strings(argv), _strings(entries)
+    words, variables = _argv.fill(argv), _envp.fill(entries)
     _check(
         _libc.posix_spawnp(
             ctypes.byref(pid), argv[0], streams.actions, _attributes, words, variables
@@ -87,12 +114,6 @@ def spawn_by_fork(argv: Sequence[bytes], entries: Collection[bytes], streams: Re
     )
     process.returncode = 0  # or `subprocess` would reap it before the launcher does
     return process.pid
-
-
-def _strings(words: Collection[bytes]) -> "ctypes.Array[ctypes.c_char_p]":
-    array = (ctypes.c_char_p * (len(words) + 1))()
-    array[:-1] = list(words)
-    return array
 
 
 def _check(error_number: int) -> None:
