@@ -47,7 +47,7 @@ class ScriptFinder:
     def find(self, argv: Sequence[bytes], cwd: bytes, *, is_captured: bool) -> Script:
         if not argv:
             return NO_SCRIPT
-        program = argv[0].rpartition(b"/")[2]
+        _, slash, program = argv[0].rpartition(b"/")
         is_shell = program in _SHELLS
         if is_shell or program.startswith(_INTERPRETERS):
             for at, word in enumerate(argv[1:], 1):
@@ -58,10 +58,10 @@ class ScriptFinder:
                 if (script := self._read(word, cwd)) is not NO_SCRIPT:
                     return script._replace(is_shell=is_shell)
                 break
-        return self._read(argv[0], cwd) if is_captured or b"/" in argv[0] else NO_SCRIPT
+        return self._read(argv[0], cwd) if is_captured or slash else NO_SCRIPT
 
     def _read(self, path: bytes, cwd: bytes) -> Script:
-        if (path, cwd) not in self._files:
+        if (script := self._files.get((path, cwd))) is None:
             text = script_head(os.fsdecode(os.path.join(cwd, path)))
             script = NO_SCRIPT
             if text and b"\0" not in text[:1024]:
@@ -71,7 +71,7 @@ class ScriptFinder:
                 name = os.fsdecode(os.path.basename(path))
                 script = Script.of(name, text, is_shell=is_shell, is_file=True)
             self._files[path, cwd] = script
-        return self._files[path, cwd]
+        return script
 
 
 def mpirun_ranks(argv: Sequence[bytes], script: Script) -> int:

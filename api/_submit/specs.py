@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -31,14 +32,7 @@ from nestor.storage.state_dir import StateDir, parse_uri
 
 RUN_A_LINE = [b"bash", b"-c", b"--", b"{item}"]  # the command of `each_command`
 _MOST_WARNINGS = 20  # of one submission
-
-
-class _Traits(NamedTuple):
-    """All that a spec takes from its command."""
-
-    captured: bytes | None
-    mpirun_ranks: int
-    reads_index: bool
+_may_need_review = re.compile(rb"[{$]|srun").search  # faster than three tests with `in`
 
 
 class _Request(NamedTuple):
@@ -55,7 +49,9 @@ class SharedOptions:
         self.options = options
         self.array: Array | None = None
         self.lines: Script | None = None  # of `each_command`
-        self.requests: dict[_Traits, _Request] = {}
+        self.script_folder = b""
+        # By the arguments of `SpecReader._read`, which are all that a spec takes from its command.
+        self.requests: dict[tuple[bytes | None, int, bool], _Request] = {}
 
 
 def command_of(argv: list[bytes], options: Options) -> tuple[list[bytes], str | None]:
@@ -97,23 +93,27 @@ class SpecReader:
             if "each_command" in options:
                 text = b"\n".join(row[0] for row in shared.array.rows)
                 shared.lines = Script.of("the file of commands", text, is_shell=True)
+            else:
+                shared.script_folder = paths.script_folder(options, shared.array)
         array, is_captured = shared.array, bool(argv and options.get("capture_script"))
         script = shared.lines or self._scripts.find(
-            argv, paths.script_folder(options, array), is_captured=is_captured
+            argv, shared.script_folder, is_captured=is_captured
         )
         line = b"\0".join(argv)
-        traits = _Traits(
+        traits = (
             argv[0] if is_captured else None,
             mpirun_ranks(argv, script),
             bool(array.rows) and (script.reads_index or any(fields(line, [b"index"]))),
         )
         if (request := shared.requests.get(traits)) is None:
-            request = shared.requests[traits] = self._read(options, array, traits)
-        if script.text or array.indexes or b"{" in line or b"$" in line or b"srun" in line:
+            request = shared.requests[traits] = self._read(options, array, *traits)
+        if script.text or array.indexes or _may_need_review(line):
             self._review(request, argv, script, array)
         return request.packed
 
-    def _read(self, options: Options, array: Array, traits: _Traits) -> _Request:
+    def _read(
+        self, options: Options, array: Array, captured: bytes | None, ranks: int, reads_index: bool
+    ) -> _Request:
         options, row_options = split_row_options(options)
         found = read_fields(options) | paths.read_directory(options, array) | self._role
         if isinstance(child := found.get("child"), ChildSpec):
@@ -124,8 +124,8 @@ class SpecReader:
             from nestor.api._submit.row_options import read_variants
 
             found |= read_variants(row_options, array, lambda own: to_variant({**options, **own}))
-        if traits.captured:
-            found["script"] = self._capture(traits.captured, found["cwd"])
+        if captured:
+            found["script"] = self._capture(captured, found["cwd"])
         environment, variables = apply_rules(self._environment, options.get("env", ()))
         spec = JobSpec(
             to_variant(options).shape,
@@ -134,13 +134,13 @@ class SpecReader:
             **found,
         )
         paths.drop_false_directory(environment, spec)
-        environment[process_state.KEY] = self._process_state(spec, traits).pack()
+        environment[process_state.KEY] = self._process_state(spec, ranks).pack()
         spec = paths.examine_files(spec, array)
         own_words = [*paths.with_placeholders(spec), values.to_word(options.get("name", ""))]
         _check_formats(own_words, array)
         spec = spec._replace(
             environment=self._keep(pack_checked(environment)),
-            reads_index=traits.reads_index
+            reads_index=reads_index
             or (bool(array.rows) and any(fields(b"\0".join(own_words[:-1]), [b"index"]))),
         )
         if spec.fan_out or own_words[:-1] or "cwd" in options:
@@ -168,14 +168,14 @@ class SpecReader:
         is_from_windows = text.partition(b"\n")[0].endswith(b"\r")
         return self._keep(text.replace(b"\r\n", b"\n") if is_from_windows else text)
 
-    def _process_state(self, spec: JobSpec, traits: _Traits) -> ProcessState:
+    def _process_state(self, spec: JobSpec, ranks: int) -> ProcessState:
         # Such a job's tasks are the ranks that its mpirun is meant to start.
         has_tasks_for_ranks = spec.once and all(
             shape.tasks > 1 and not shape.exclusive for shape, _, _ in spec.all_variants
         )
-        if traits.mpirun_ranks == UNKNOWN_RANKS and has_tasks_for_ranks:
+        if ranks == UNKNOWN_RANKS and has_tasks_for_ranks:
             return self._process
-        return self._process._replace(mpirun_ranks=traits.mpirun_ranks)
+        return self._process._replace(mpirun_ranks=ranks)
 
     def _review(
         self, request: _Request, argv: Sequence[bytes], script: Script, array: Array

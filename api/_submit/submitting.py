@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from nestor.api._submit.specs import SharedOptions, SpecReader, command_of
 from nestor.api._transport.session import Answer, Session
 from nestor.api._values.values import to_argv
 from nestor.api.options import ChildOptions, Command, JobOptions, given
@@ -104,18 +103,27 @@ class Message:
 def _messages(
     session: Session, entries: Iterable[Entry], common: Mapping[str, Any], role: dict[str, Any]
 ) -> Iterator[Message]:
+    # The commands that submit nothing do without it.
+    from nestor.api._submit.specs import SharedOptions, SpecReader, command_of
+
     known = ChildOptions if "child" in role else JobOptions
     shared = SharedOptions(given(common, known))
     reader = SpecReader(session.state_dir, **role)
     message = Message()
     for entry in entries:
-        own = dict(entry) if isinstance(entry, Mapping) else {"command": entry}
-        words = to_argv(own.pop("command", ()))
-        options = {**shared.options, **given(own, known)} if own else shared.options
+        options, of_spec = shared.options, shared
+        if type(entry) is not list and isinstance(entry, Mapping):  # the first test is much faster
+            own = dict(entry)
+            words = to_argv(own.pop("command", ()))
+            options = {**options, **given(own, known)}
+            if own.keys() - _LABELS:
+                of_spec = SharedOptions(options)
+        else:
+            words = to_argv(entry)
         argv, name = command_of(words, options)
         if not argv and "child" not in role:
             raise RefusedError("the command is empty; name a program to run")
-        spec = reader.pack_shared(SharedOptions(options) if own.keys() - _LABELS else shared, argv)
+        spec = reader.pack_shared(of_spec, argv)
         message.jobs.append((message.number(*spec), argv, name, options.get("key")))
         message.size_bytes += sum(map(len, argv))
         if len(message.jobs) == JOBS_A_MESSAGE or message.size_bytes >= BYTES_A_MESSAGE:

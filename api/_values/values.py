@@ -51,12 +51,13 @@ def texts(value: Any) -> list[str]:
 
 
 def to_argv(command: Any) -> list[bytes]:
-    if isinstance(command, str | bytes | os.PathLike):
+    # Testing for an abstract class is slow, and `submit_many` does this for every job.
+    if type(command) is not list and isinstance(command, str | bytes | os.PathLike):
         raise RefusedError(
             f"the command {command!r:.60} is not a list of words; "
             'write ["program", "argument"], or ["sh", "-c", "a shell line"]'
         )
-    return [to_word(word) for word in command]
+    return list(map(to_word, command))
 
 
 def to_list(value: Any) -> list[Any]:
