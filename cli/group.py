@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 import click
 
 from nestor import __version__
-from nestor.cli.options.common import target_options
+from nestor.cli.options.common import WithHelp, printing_flag, target_options
 from nestor.cli.terminal.display import say
 from nestor.protocol.errors import NestorError, RefusedError, StoppedError
 from nestor.protocol.notices import NestorWarning
@@ -35,7 +35,7 @@ SECTIONS = {
 VERBS = [verb for verbs in SECTIONS.values() for verb in verbs]
 
 
-class _Verbs(click.Group):
+class _Verbs(WithHelp, click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return VERBS
 
@@ -71,12 +71,16 @@ class _Verbs(click.Group):
 
 @click.group(
     cls=_Verbs,
-    params=target_options(),
+    params=[
+        *target_options(),
+        printing_flag(
+            "--version", text=lambda _: f"nestor {__version__}", help="Show the version and exit."
+        ),
+    ],
     invoke_without_command=True,
     subcommand_metavar="VERB [ARGS]...",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-@click.version_option(__version__, message="nestor %(version)s", help="Show the version and exit.")
 @click.pass_context
 def nestor(context: click.Context) -> None:
     """Run many jobs inside one cluster allocation, or on one machine.

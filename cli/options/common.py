@@ -35,7 +35,30 @@ def _remember(context: click.Context, parameter: click.Parameter, value: str | N
         context.meta[f"nestor.{parameter.name}"] = value
 
 
-class Verb(click.Command):
+def printing_flag(*flags: str, text: Callable[[click.Context], str], help: str) -> click.Option:
+    """Like click's own `--help` and `--version`, which are slow as they look for translations."""
+
+    def show(context: click.Context, _: click.Parameter, is_given: bool) -> None:
+        if is_given and not context.resilient_parsing:
+            click.echo(text(context))
+            context.exit()
+
+    return click.Option(
+        flags, is_flag=True, is_eager=True, expose_value=False, callback=show, help=help
+    )
+
+
+_HELP = printing_flag(
+    "-h", "--help", text=click.Context.get_help, help="Show this message and exit."
+)
+
+
+class WithHelp(click.Command):
+    def get_help_option(self, ctx: click.Context) -> click.Option:
+        return _HELP
+
+
+class Verb(WithHelp):
     """A command that also takes `--uri` and `--in` after its name."""
 
     def __init__(self, *args: Any, **settings: Any) -> None:
