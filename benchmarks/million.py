@@ -26,8 +26,13 @@ import psutil
 from one_machine import CPUS, NESTOR, TRUE, command_ms, timed, xargs_rate
 
 from nestor.api import Client, connect
-from nestor.storage.owner import read_record
-from nestor.storage.state_dir import StateDir
+
+try:
+    from nestor.storage.owner import read_record
+    from nestor.storage.state_dir import StateDir
+except ImportError:  # an earlier release, for a comparison
+    from nestor.protocol.owner import read_record
+    from nestor.protocol.state_dir import StateDir
 
 POLL_SECONDS = 0.25
 ROUNDS = 5
