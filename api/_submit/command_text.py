@@ -74,6 +74,12 @@ class ScriptFinder:
         return script
 
 
+def runs_its_arguments(path: bytes) -> bool:
+    """Whether `ScriptFinder` or `mpirun_ranks` looks beyond a command's first word."""
+    program = path.rpartition(b"/")[2]
+    return program in _SHELLS or program.startswith(_INTERPRETERS + _MPIRUN)
+
+
 def mpirun_ranks(argv: Sequence[bytes], script: Script) -> int:
     """How many ranks a command starts by itself: 0 for none, or UNKNOWN_RANKS."""
     if not (argv and argv[0].rpartition(b"/")[2].startswith(_MPIRUN)):

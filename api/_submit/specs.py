@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from nestor.api._submit import paths
 from nestor.api._submit.array_options import Array, read_array
-from nestor.api._submit.command_text import Script, ScriptFinder, mpirun_ranks
+from nestor.api._submit.command_text import Script, ScriptFinder, mpirun_ranks, runs_its_arguments
 from nestor.api._submit.environment import apply_rules, inherited
 from nestor.api._submit.spec_fields import (
     Options,
@@ -52,6 +52,8 @@ class SharedOptions:
         self.script_folder = b""
         # By the arguments of `SpecReader._read`, which are all that a spec takes from its command.
         self.requests: dict[tuple[bytes | None, int, bool], _Request] = {}
+        # The packed spec of each program whose arguments have no bearing on it.
+        self.by_program: dict[bytes, tuple[bytes, list[bytes]]] = {}
 
 
 def command_of(argv: list[bytes], options: Options) -> tuple[list[bytes], str | None]:
@@ -87,6 +89,9 @@ class SpecReader:
     def pack_shared(
         self, shared: SharedOptions, argv: Sequence[bytes]
     ) -> tuple[bytes, list[bytes]]:
+        line = b"\0".join(argv)
+        if argv and (packed := shared.by_program.get(argv[0])) and not _may_need_review(line):
+            return packed
         options = shared.options
         if shared.array is None:
             shared.array = read_array(options)
@@ -99,7 +104,6 @@ class SpecReader:
         script = shared.lines or self._scripts.find(
             argv, shared.script_folder, is_captured=is_captured
         )
-        line = b"\0".join(argv)
         traits = (
             argv[0] if is_captured else None,
             mpirun_ranks(argv, script),
@@ -109,6 +113,8 @@ class SpecReader:
             request = shared.requests[traits] = self._read(options, array, *traits)
         if script.text or array.indexes or _may_need_review(line):
             self._review(request, argv, script, array)
+        elif argv and not runs_its_arguments(argv[0]):
+            shared.by_program[argv[0]] = request.packed
         return request.packed
 
     def _read(

@@ -84,11 +84,11 @@ class Message:
         self.size_bytes = 0
 
     def number(self, spec: bytes, blobs: list[bytes]) -> int:
-        if spec not in self.specs:
-            self.specs[spec] = len(self.specs)
+        if (number := self.specs.get(spec)) is None:
+            number = self.specs[spec] = len(self.specs)
             self.size_bytes += len(spec) + sum(len(b) for b in blobs if b not in self.blobs)
             self.blobs |= dict.fromkeys(blobs)
-        return self.specs[spec]
+        return number
 
     def request(self, session: Session) -> Request[list[Submitted]]:
         return operations.submit(
@@ -123,8 +123,8 @@ def _messages(
         argv, name = command_of(words, options)
         if not argv and "child" not in role:
             raise RefusedError("the command is empty; name a program to run")
-        spec = reader.pack_shared(of_spec, argv)
-        message.jobs.append((message.number(*spec), argv, name, options.get("key")))
+        spec, blobs = reader.pack_shared(of_spec, argv)
+        message.jobs.append((message.number(spec, blobs), argv, name, options.get("key")))
         message.size_bytes += sum(map(len, argv))
         if len(message.jobs) == JOBS_A_MESSAGE or message.size_bytes >= BYTES_A_MESSAGE:
             yield message

@@ -30,7 +30,7 @@ def to_word(value: Any) -> bytes:
         if not hasattr(value, "__float__"):
             raise RefusedError(f"{value!r:.60} is not text, a path or a number") from None
         word = str(value).encode()
-    if b"\0" in word:
+    if 0 in word:  # several times faster than a search for b"\0"
         raise RefusedError(f"{value!r:.60} holds a NUL byte, which no program can take")
     return word
 
