@@ -1,6 +1,5 @@
 """Flux: the script of `flux batch` or `flux alloc`, or the tasks of `flux run`."""
 
-import json
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -27,9 +26,14 @@ class Flux(Site):
     def _resource_set(self) -> str:
         return query(self._question, self.environ)
 
+    def _execution(self) -> Any:
+        import json  # slow to import, and of no use to a broker outside Flux
+
+        return json.loads(self._resource_set)["execution"]
+
     def _read_hosts(self) -> list[Host]:
         try:
-            execution = json.loads(self._resource_set)["execution"]
+            execution = self._execution()
             return _hosts(execution["nodelist"], execution["R_lite"])
         except _MALFORMED:
             raise RefusedError(
@@ -49,7 +53,7 @@ class Flux(Site):
 
     def end_time(self) -> float | None:
         try:
-            return float(json.loads(self._resource_set)["execution"]["expiration"]) or None
+            return float(self._execution()["expiration"]) or None
         except _MALFORMED:
             return None
 
