@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import gc
 import os
-import shutil
 import signal
 import socket
 import sqlite3
@@ -50,6 +49,8 @@ async def lead(listener: socket.socket) -> None:
     if supervisor.is_alive:
         supervisor.tell(last_word)
     else:
+        import shutil  # slow to import, and clearing up is normally left to the supervisor
+
         begin = supervisor.begin
         settings = unpack_settings(begin.settings)
         kill_marked(command_lineage(settings.generation))
