@@ -8,7 +8,6 @@ import ctypes
 import operator
 import os
 import signal
-import weakref
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 from itertools import compress, count
@@ -47,9 +46,11 @@ class Redirection:
         self.descriptors = descriptors
         self.actions = _Opaque()
         _libc.posix_spawn_file_actions_init(self.actions)
-        weakref.finalize(self, _libc.posix_spawn_file_actions_destroy, self.actions)
         for number, descriptor in enumerate(descriptors):
             _check(_libc.posix_spawn_file_actions_adddup2(self.actions, descriptor, number))
+
+    def __del__(self) -> None:
+        _libc.posix_spawn_file_actions_destroy(self.actions)
 
 
 redirection = lru_cache(maxsize=256)(Redirection)  # the same few descriptors keep coming back
