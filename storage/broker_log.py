@@ -21,7 +21,7 @@ LEADER_LOG = "leader.log"
 _DETAIL_CHARACTERS = 2000
 _UNWRITTEN_BYTES = 2**16  # the latest lines, kept while the disk is full
 _LEAST_FILE_BYTES = 2**14  # what a file counts for, which bounds their number too
-_LINE = re.compile(r"(\d{4}-\d\d-\d\dT[\d:.]{15}Z) (\S+) job=(-|\d+(?:_\d+)?) ([a-z-]+) (.*)\n")
+_LINE = r"(\d{4}-\d\d-\d\dT[\d:.]{15}Z) (\S+) job=(-|\d+(?:_\d+)?) ([a-z-]+) (.*)\n"
 
 
 class Note(NamedTuple):
@@ -88,7 +88,7 @@ def read_notes(path: "Path") -> Iterator[Note]:
     for name in f"{path}.1", path:
         with contextlib.suppress(FileNotFoundError), open(name, "rb") as file:
             for line in file:
-                if match := _LINE.fullmatch(line.decode(errors="replace")):
+                if match := re.fullmatch(_LINE, line.decode(errors="replace")):
                     stamp, node, job, kind, detail = match.groups()
                     with contextlib.suppress(ValueError):
                         at = datetime.fromisoformat(stamp).timestamp()
