@@ -30,7 +30,7 @@ def to_word(value: Any) -> bytes:
         if not hasattr(value, "__float__"):
             raise RefusedError(f"{value!r:.60} is not text, a path or a number") from None
         word = str(value).encode()
-    if b"\0" in word:
+    if 0 in word:  # several times faster than a search for b"\0"
         raise RefusedError(f"{value!r:.60} holds a NUL byte, which no program can take")
     return word
 
@@ -51,12 +51,13 @@ def texts(value: Any) -> list[str]:
 
 
 def to_argv(command: Any) -> list[bytes]:
-    if isinstance(command, str | bytes | os.PathLike):
+    # Testing for an abstract class is slow, and `submit_many` does this for every job.
+    if type(command) is not list and isinstance(command, str | bytes | os.PathLike):
         raise RefusedError(
             f"the command {command!r:.60} is not a list of words; "
             'write ["program", "argument"], or ["sh", "-c", "a shell line"]'
         )
-    return [to_word(word) for word in command]
+    return list(map(to_word, command))
 
 
 def to_list(value: Any) -> list[Any]:
