@@ -6,6 +6,7 @@ from nestor.api._submit.submitting import PartlySubmittedError
 from nestor.api.async_client import AsyncClient, AsyncJob
 from nestor.api.client import Client, Job, connect, start
 from nestor.api.elastic import AsyncTenancy, DeniedError, Holdings, Tenancy
+from nestor.api.records import Event, JobStatus, Output, Purged
 from nestor.protocol.errors import (
     CompactedError,
     ConflictError,
@@ -22,13 +23,11 @@ if TYPE_CHECKING:
     from nestor.api.executor.calls import WorkerError
     from nestor.api.executor.pool import Executor
     from nestor.api.kvs_values import Change, Entry, Transaction
-    from nestor.api.records import Event, JobStatus, Output, Purged
     from nestor.api.workflow import Workflow
 
-# Imported on first use, so that only the commands that need them pay for them.
+# Imported on first use, so that no command pays for them.
 _MODULES_OF_LAZY_NAMES = {
     **dict.fromkeys(("Change", "Entry", "Transaction"), "nestor.api.kvs_values"),
-    **dict.fromkeys(("Event", "JobStatus", "Output", "Purged"), "nestor.api.records"),
     "Executor": "nestor.api.executor.pool",
     "WorkerError": "nestor.api.executor.calls",
     "Workflow": "nestor.api.workflow",

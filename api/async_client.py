@@ -23,6 +23,7 @@ from nestor.api.options import (
     StartOptions,
     id_of,
 )
+from nestor.api.records import Event, JobStatus, Output, Purged, Stream
 from nestor.protocol import operations
 from nestor.protocol.errors import NoInstanceError, RefusedError
 from nestor.protocol.formats.hostlist import expand as expand_hostlist
@@ -36,7 +37,6 @@ if TYPE_CHECKING:
     from nestor.api._requests.glance import Glance
     from nestor.api._requests.starting import Supervisor
     from nestor.api.kvs import AsyncKvs
-    from nestor.api.records import Event, JobStatus, Output, Purged, Stream
     from nestor.api.workflow import Workflow
 
     class _Control(Protocol):
@@ -161,7 +161,7 @@ class AsyncClient:
         state: States = None,
         name: str | None = None,
         expand: bool = False,
-    ) -> "list[JobStatus]":
+    ) -> list[JobStatus]:
         """The jobs named, or that match; else those running, 1,000 pending and 10 finished."""
         states = listing.read_states(state) or STATES
         if jobs:
@@ -186,7 +186,7 @@ class AsyncClient:
 
         return await glance(self._session, limit)
 
-    async def wait(self, *jobs: JobRef, timeout: float | None = None) -> "list[JobStatus]":
+    async def wait(self, *jobs: JobRef, timeout: float | None = None) -> list[JobStatus]:
         """Wait until these jobs have ended. Raises TimeoutError, or StoppedError."""
         from nestor.api._requests.following import wait
 
@@ -199,7 +199,7 @@ class AsyncClient:
 
     def as_completed(
         self, jobs: Iterable[JobRef], timeout: float | None = None
-    ) -> "AsyncIterator[JobStatus]":
+    ) -> AsyncIterator[JobStatus]:
         """The final status of each job, as they end."""
         from nestor.api._requests.following import as_completed
 
@@ -207,7 +207,7 @@ class AsyncClient:
 
     def events(
         self, job: JobRef | None = None, follow: bool = False, *, brokers: bool = False
-    ) -> "AsyncIterator[Event]":
+    ) -> AsyncIterator[Event]:
         """What has happened; with `follow`, on until the job or the instance ends.
 
         `brokers` adds what went on around the job: the instance's events and the brokers' logs.
@@ -225,7 +225,7 @@ class AsyncClient:
 
     def logs(
         self, job: JobRef, follow: bool = False, attempt: int | None = None
-    ) -> "AsyncIterator[Output]":
+    ) -> AsyncIterator[Output]:
         """The output of a job's latest attempt; of an array, element after element."""
         from nestor.api._requests.logs import read_logs
 
@@ -299,10 +299,8 @@ class AsyncClient:
         state: States = None,
         name: str | None = None,
         older_than: float | str | None = None,
-    ) -> "Purged":
+    ) -> Purged:
         """Free all but the outcome of jobs that have ended, or that ended at least so long ago."""
-        from nestor.api.records import Purged  # `nestor submit` does without the records
-
         states = listing.read_states(state) or WORST_FIRST
         age = None if older_than is None else to_seconds(older_than)
         filtered = bool(all or state or name) or age is not None
@@ -468,10 +466,10 @@ class AsyncJob:
         """Of the instance that `id` counts from."""
         return self._client.uri
 
-    async def status(self) -> "JobStatus":
+    async def status(self) -> JobStatus:
         return (await self._client.status(self.id))[0]
 
-    async def wait(self, timeout: float | None = None) -> "JobStatus":
+    async def wait(self, timeout: float | None = None) -> JobStatus:
         return (await self._client.wait(self.id, timeout=timeout))[0]
 
     async def stdout(self) -> bytes:
@@ -481,7 +479,7 @@ class AsyncJob:
     async def stderr(self) -> bytes:
         return await self._read("stderr")
 
-    async def _read(self, stream: "Stream") -> bytes:
+    async def _read(self, stream: Stream) -> bytes:
         pieces = []
         async for output in self._client.logs(self.id):
             if output.stream == stream:

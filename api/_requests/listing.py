@@ -1,18 +1,18 @@
 """The status of jobs, gathered page by page."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, Final
 
 from nestor.api._transport.session import Session
+from nestor.api.records import JobStatus
 from nestor.protocol import operations
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.ids import parse_id, split_path
 from nestor.protocol.states import STATES
 
 if TYPE_CHECKING:
-    from nestor.api.records import JobStatus
     from nestor.protocol.replies import JobRecord, Usage
 
 IDS_A_REQUEST = 1000
@@ -41,15 +41,15 @@ def read_states(state: str | Sequence[str] | None) -> list[str]:
 
 async def search(
     session: Session, *, overview: bool, states: Sequence[str], name: str | None, expand: bool
-) -> "list[JobStatus]":
+) -> list[JobStatus]:
     pages = session.pages(
         operations.status(overview=overview, states=states, of_elements=expand, name=name)
     )
-    found = [status async for page in pages for status in _statuses(page["jobs"])]
+    found = [JobStatus.from_record(record) async for page in pages for record in page["jobs"]]
     return await _expand(session, found, states) if expand else found
 
 
-async def look_up(session: Session, jobs: Sequence[str]) -> "list[JobStatus]":
+async def look_up(session: Session, jobs: Sequence[str]) -> list[JobStatus]:
     """In the order given. An id that names several elements gives a status for each."""
     found = []
     for (path, partial), run in groupby(jobs, lambda job: (split_path(job)[0], "_" in job)):
@@ -63,13 +63,13 @@ async def look_up(session: Session, jobs: Sequence[str]) -> "list[JobStatus]":
             page = await instance.ask(
                 operations.status(jobs=numbers[start : start + IDS_A_REQUEST])
             )
-            found += _statuses(page["jobs"], prefix)
+            found += [JobStatus.from_record(record, prefix) for record in page["jobs"]]
     return found
 
 
 async def select(
     session: Session, jobs: Sequence[str], *, states: Sequence[str], name: str | None, expand: bool
-) -> "list[JobStatus]":
+) -> list[JobStatus]:
     found = [s for s in await look_up(session, jobs) if name is None or fnmatchcase(s.name, name)]
     if expand:
         found = await _expand(session, found, states)
@@ -77,23 +77,17 @@ async def select(
 
 
 async def _expand(
-    session: Session, found: "list[JobStatus]", states: Sequence[str]
-) -> "list[JobStatus]":
+    session: Session, found: list[JobStatus], states: Sequence[str]
+) -> list[JobStatus]:
     expanded = []
     for status in found:
         expanded += await _elements(session, status.id, states) if status.counts else [status]
     return expanded
 
 
-async def _elements(session: Session, job: str, states: Sequence[str]) -> "list[JobStatus]":
+async def _elements(session: Session, job: str, states: Sequence[str]) -> list[JobStatus]:
     instance, prefix, local = await session.locate(job)
     records = await _element_records(instance, local, states)
-    return _statuses(records, prefix)
-
-
-def _statuses(records: Iterable[Mapping[str, Any]], prefix: str = "") -> "list[JobStatus]":
-    from nestor.api.records import JobStatus  # slow to define, and `nestor submit` needs none
-
     return [JobStatus.from_record(record, prefix) for record in records]
 
 

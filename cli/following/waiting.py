@@ -5,16 +5,12 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import click
 
-from nestor.api import Client, Job, NestorError
+from nestor.api import Client, Job, JobStatus, NestorError
 from nestor.cli.terminal.display import describe_end, print_json, say, tally
 from nestor.protocol.states import ACTIVE, BACKGROUND_KILLED, COMPLETED, STATES
-
-if TYPE_CHECKING:
-    from nestor.api import JobStatus  # `nestor submit` does without it
 
 _REDRAW_SECONDS = 0.25
 _HEALTH_CHECK_SECONDS = 3.0
@@ -38,7 +34,7 @@ def print_submitted(client: Client, job: Job, *, waits: bool, as_json: bool) -> 
         print_json({"id": job.id, "existed": job.existed})
 
 
-def wait_for(client: Client, jobs: Sequence[str]) -> "list[JobStatus]":
+def wait_for(client: Client, jobs: Sequence[str]) -> list[JobStatus]:
     watch_health(client)
     show_progress(client, jobs)
     return client.wait(*jobs)
@@ -101,7 +97,7 @@ def _count_elements(client: Client, jobs: Sequence[str]) -> dict[str, int]:
     return {state: sum(each.get(state, 0) for each in counts) for state in STATES}
 
 
-def explain_exit(records: "Sequence[JobStatus]", *, with_names: bool = False) -> int:
+def explain_exit(records: Sequence[JobStatus], *, with_names: bool = False) -> int:
     """Name the jobs that did not complete, and return the exit status that stands for all."""
     for record in [each for each in records if _lost_processes(each)][:_FAILURES_SHOWN]:
         say(f"job {record.id} completed, but {record.reason}")
@@ -115,5 +111,5 @@ def explain_exit(records: "Sequence[JobStatus]", *, with_names: bool = False) ->
     return records[0].exit_status if len(records) == 1 else int(bool(unsuccessful))
 
 
-def _lost_processes(record: "JobStatus") -> bool:
+def _lost_processes(record: JobStatus) -> bool:
     return record.state == COMPLETED and BACKGROUND_KILLED in (record.reason or "")

@@ -3,16 +3,13 @@
 import sys
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import click
 
+from nestor.api import JobStatus
 from nestor.protocol.text import counted as counted
 from nestor.protocol.text import printable as printable
 from nestor.protocol.text import shortened as shortened
-
-if TYPE_CHECKING:
-    from nestor.api import JobStatus  # `nestor submit` does without it
 
 STATE_COLOURS = {
     "running": "cyan",
@@ -86,5 +83,5 @@ def tally(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
 
 
-def describe_end(record: "JobStatus") -> str:
+def describe_end(record: JobStatus) -> str:
     return "; ".join(filter(None, [tally(record.counts or {}), record.reason]))
