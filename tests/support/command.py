@@ -6,6 +6,7 @@ import subprocess
 from contextlib import closing, suppress
 
 from nestor.api import NestorError, connect
+from support.forking import client as forking
 from support.waiting import PATIENCE_SECONDS, wait_until
 
 
@@ -20,13 +21,11 @@ class Nestor:
 
     def __call__(self, *words, status=0, input=None, env=None, text=True):
         """Runs to the end, and checks the exit status unless `status` is None."""
-        result = subprocess.run(
+        result = forking.run(
             self._argv(words),
             cwd=self.cwd,
             env=os.environ | (env or {}),
-            stdin=subprocess.DEVNULL if input is None else None,
             input=input,
-            capture_output=True,
             text=text,
             timeout=2 * PATIENCE_SECONDS,
         )
