@@ -6,7 +6,7 @@ import struct
 
 import pytest
 
-from nestor.protocol.requests import Reply
+from nestor.protocol.requests import Reply, Submitted
 from nestor.protocol.spec import digest
 from nestor.protocol.wire import VERSION, FrameReader, frame, pack, unpack
 from nestor.storage.owner import read_record
@@ -65,4 +65,4 @@ def test_an_oversized_message_is_refused_by_its_header(exchange):
 
 def test_a_repeated_submit_applies_once(exchange):
     replies = [exchange(request("submit", submission(), number)).result() for number in (1, 1, 2)]
-    assert replies == [((1, False),), ((1, False),), ((2, False),)]
+    assert replies == [(Submitted(job, existed=False),) for job in (1, 1, 2)]

@@ -1,4 +1,7 @@
-"""Requests that are nearly right, made from the handlers' own signatures, sent to real brokers."""
+"""Requests that are nearly right, made from the table of operations.
+
+An unexpected exception inside the core ends the leader, so none of them may cause one.
+"""
 
 import inspect
 import os
@@ -6,25 +9,28 @@ import random
 import socket
 import types
 import typing
+from collections import Counter
 from collections.abc import Sequence
 
 import pytest
 
 from nestor.api import connect
-from nestor.broker.leader import handlers
+from nestor.broker.core.requests.table import SERVED
 from nestor.kvs.keys import Arrival
-from nestor.protocol.requests import Reply
+from nestor.protocol import operations
+from nestor.protocol.errors import NestorError
+from nestor.protocol.requests import Reply, Request
 from nestor.protocol.shape import Shape
 from nestor.protocol.spec import AMENDABLE, JobSpec, digest
 from nestor.protocol.wire import VERSION, FrameReader, frame, pack, unpack
-from nestor.storage.jobs.queries import QUERIES
 from nestor.storage.state_dir import parse_uri
 from support.fuzz import EFFORT, FLOATS, INTEGERS, TEXTS, altered, odd_value
+from support.simulation.clients import Connection
 from support.waiting import PATIENCE_SECONDS
 
-OPERATIONS = {function.__name__: function for function in handlers._FUNCTIONS}
-OPERATIONS |= {operation.name: query for operation, query in QUERIES.items()}
-del OPERATIONS["stop"], OPERATIONS["command_ended"]  # they would be obeyed
+OPERATIONS = sorted(operations.BY_NAME.keys() - {"stop", "command_ended"})  # those would be obeyed
+CORE_OPERATIONS = [name for name in OPERATIONS if operations.BY_NAME[name] in SERVED]
+FAVOURITES = [*["submit"] * 10, *["kvs_commit", "update"] * 3]
 IDS = ["1", "2", "3", "2_1", "2_[1-3]", "2_[3-1]", "2_[1-9:0]", "1_1", "0", "9" * 18, "1/1"]
 WORDS = [*TEXTS, *IDS, "pending", "running", "failed", "node0", "node1", "easy", "knn:neighbours=0"]
 BLOBS = [pack({}), pack({b"A=": b"\0"}), b"one\0two\0", b"#!/bin/true\n", b""]
@@ -33,15 +39,21 @@ BLOBS = [pack({}), pack({b"A=": b"\0"}), b"one\0two\0", b"#!/bin/true\n", b""]
 class Requests:
     """Every command is harmless, and every path is below `directory`."""
 
-    def __init__(self, seed, directory):
+    def __init__(self, seed, directory, attempts=()):
+        self.attempts = attempts
         self.rng = random.Random(seed)
         self.directory = os.fsencode(directory)
 
-    def make(self):
+    def rounds(self, count, names):
+        """Each round asks for every operation, in an order of its own."""
+        names = [*names, *(name for name in FAVOURITES if name in names)]
+        for _ in range(count):
+            yield from map(self.make, self.rng.sample(names, len(names)))
+
+    def make(self, operation):
         rng = self.rng
-        operation = rng.choice([*OPERATIONS, *["submit"] * 10, *["kvs_commit", "update"] * 3])
-        hints = typing.get_type_hints(function := OPERATIONS[operation])
-        _, *parameters = inspect.signature(function).parameters.values()
+        hints = typing.get_type_hints(function := operations.BY_NAME[operation].signature)
+        parameters = inspect.signature(function).parameters.values()
         given = [p.name for p in parameters if p.default is p.empty or rng.random() < 0.5]
         arguments = {name: self.argument(name, hints[name]) for name in given}
         if operation == "submit":
@@ -69,6 +81,8 @@ class Requests:
                 return rng.choice(FLOATS)
             case "argv":
                 return [b"/bin/true"]
+            case "attempt" if self.attempts and rng.random() < 0.8:
+                return rng.choice(self.attempts)
             case "job" | "jobs" if "str" in str(kind) and rng.random() < 0.8:
                 return rng.choice(IDS) if name == "job" else [rng.choice(IDS)]
             case "key" | "fence" | "directory" if rng.random() < 0.7:
@@ -104,6 +118,14 @@ class Requests:
         return rng.choice(edges.get(kind, [None]))
 
 
+def attempt_of(socket_path, job):
+    with socket.socket(socket.AF_UNIX) as stream:
+        stream.connect(socket_path)
+        stream.sendall(frame(pack((VERSION, b"asker", 1, 0, "attempt_of", {"job": job}))))
+        (payload,) = FrameReader().feed(stream.recv(2**16))
+    return Reply._make(unpack(payload)).result()
+
+
 def failures(socket_path, requests):
     """Sends each request, and yields those that a broker could neither serve nor refuse."""
     sent, frames = {}, FrameReader()
@@ -130,15 +152,14 @@ def failures(socket_path, requests):
 def test_each_request_is_served_or_refused(nestor, node, seed):
     uri = nestor.start("--emulate", "--nodes", 2, "--cores", 2, "--grace", "0s")
     with connect(uri) as client:
-        holder = client.submit(
-            ["sh", "-c", "echo $NESTOR_NODE $NESTOR_URI; exec sleep 1000"], nodes=2, tasks=2
-        )
+        script = "echo $NESTOR_NODE $NESTOR_URI; exec sleep 1000"
+        holder = client.submit(["sh", "-c", script], nodes=2, tasks=2)
         client.submit(["sleep", 1000], array=5, max_running=1)
         lines = (output.data.decode().split() for output in client.logs(holder, follow=True))
         door = next(parse_uri(uri)[1] for name, uri in lines if name == node)
 
-        requests = Requests(f"{node} {seed}", nestor.cwd)
-        found = list(failures(door, (requests.make() for _ in range(300))))
+        requests = Requests(f"{node} {seed}", nestor.cwd, [attempt_of(door, holder.id)])
+        found = list(failures(door, requests.rounds(4, OPERATIONS)))
         assert not found, "\n".join(found)
         assert (client.info()["epoch"], client.info()["lost_nodes"]) == (1, [])
         known = [job.id for job in client.status(all=True)]
@@ -151,6 +172,39 @@ def test_each_request_is_served_or_refused(nestor, node, seed):
         client.undrain(["node0", "node1"])
         assert client.submit(["true"], nodes=2).wait(PATIENCE_SECONDS).state == "completed"
         assert client.info()["epoch"] == 2
+
+
+def needs_a_real_leader(arguments):
+    """Only that writes a script to a file, and refuses a text that its database cannot hold."""
+    return r"\udcff" in repr(arguments) or r"\xa6script" in repr(arguments)
+
+
+@pytest.mark.parametrize("seed", range(4 * EFFORT))
+def test_no_request_breaks_a_core_that_has_children_and_loans(simulated, seed):
+    """In the simulation, an exception or a broken invariant in any core fails the test."""
+    cluster = simulated(nodes=3, cores=4, seed=seed)
+    programs = cluster.world.programs
+    programs |= {f"/bin/{name}": programs[name] for name in ("true", "false", "sleep")}
+    client = cluster.client
+    child = client.batch([], tasks=2, keep_alive=True)
+    client.submit(["sleep", 1000], array=5, max_running=1)
+    client.submit(["sleep", 1000], array=50, fan_out=2)
+    cluster.child(child.id).submit(["sleep", 1000])
+    cluster.run(5)
+    connection = Connection(cluster.root)
+    attempts = list(cluster.root.leader.state.attempts)
+    assert len(attempts) >= 3  # the child, an element and a worker of the fan-out
+
+    replies = []
+    for name, arguments in Requests(seed, "/", attempts).rounds(4, CORE_OPERATIONS):
+        if not needs_a_real_leader(arguments):
+            connection.send(Request(operations.BY_NAME[name], arguments), replies.append)
+            cluster.run(0.05)
+    cluster.run(10)
+    errors = Counter(reply.error for reply in replies)
+    assert errors[None] >= 10 and errors["RefusedError"] >= 10
+    assert NestorError.__name__ not in errors
+    assert client.info()["epoch"] == 1
 
 
 def test_an_empty_key_is_no_key(nestor, client):
