@@ -106,6 +106,7 @@ def _server():
             stdout=subprocess.DEVNULL,
         )
     atexit.register(process.wait)
+    atexit.register(ours.close)
     atexit.register(ours.shutdown, socket.SHUT_RDWR)
     answer = ours.recv(32)
     assert answer, "the fork server did not start"
