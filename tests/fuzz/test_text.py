@@ -15,6 +15,9 @@ from nestor.protocol.wire import FrameReader, frame, pack, unpack
 from nestor.scheduler_plugins.registry import load
 from support.fuzz import damaged
 
+# Damaged text may be read with a warning.
+pytestmark = pytest.mark.filterwarnings("ignore::nestor.protocol.notices.NestorWarning")
+
 ARRAY = Indexes(parse_indexes("1-20,30-90:3"))
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.formats.tables import read_lines, read_rows
+from nestor.protocol.notices import NestorWarning
 from support.fuzz import assert_reads_or_refuses
 
 
@@ -26,7 +27,9 @@ def test_lines_however_they_are_saved(saved, content):
 
 def test_lines_are_exact(saved):
     items = [b" two  words ", b"'$(date)\"", b"caf\xe9\x0c\x85", b"# no comment"]
-    assert read_lines(saved(b"\n".join(items))) == items
+    with pytest.warns(NestorWarning) as caught:
+        assert read_lines(saved(b"\n".join(items))) == items
+    assert any("every line is run" in str(each.message) for each in caught)
 
 
 def test_lines_from_standard_input():
