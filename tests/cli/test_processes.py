@@ -1,7 +1,9 @@
 """Tasks that misbehave."""
 
 import signal
+import subprocess
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -69,7 +71,7 @@ def test_a_task_that_fails_ends_the_job_and_keeps_its_last_words(nestor):
 
 
 @pytest.mark.parametrize("command", [["head", "-c", "400M", "/dev/zero"], ["wc", "-c"]])
-def test_floods_of_output_and_input_leave_memory_flat(nestor, wait_until, command):
+def test_floods_of_output_and_input_leave_memory_flat(nestor, command):
     nestor("run", "true")
     before = {process: process.memory_info().rss for process in marked_processes()}
     with psutil.Popen(["head", "-c", "400M", "/dev/zero"], stdout=-1) as source:
@@ -77,9 +79,12 @@ def test_floods_of_output_and_input_leave_memory_flat(nestor, wait_until, comman
             run = nestor.spawn("run", *command, stdin=source.stdout, stdout=sink)
         source.stdout.close()
         growth = 0
-        while run.poll() is None:
-            nestor("status")
-            growth = max(growth, *(p.memory_info().rss - rss for p, rss in before.items()))
+        with connect(nestor.json("info")["uri"]) as client:
+            while run.poll() is None:
+                client.status()  # the leader still answers
+                growth = max(growth, *(p.memory_info().rss - rss for p, rss in before.items()))
+                with suppress(subprocess.TimeoutExpired):
+                    run.wait(0.1)
     assert run.returncode == 0
     assert growth < 100 * 2**20
 
@@ -136,8 +141,8 @@ def test_input_that_nobody_reads_waits_at_its_source(nestor, wait_until):
         run = nestor.spawn("run", "sleep", 1000, stdin=source.stdout)
         source.stdout.close()
         wait_until(lambda: nestor.json("status", "--state", "running"))
-        for _ in range(3):
-            nestor("status")
+        for _ in range(3):  # a new interpreter each, which gives a greedy reader time to show
+            nestor("status", env={"NESTOR_TEST_NO_FORKING": "1"})
         assert source.io_counters().write_chars < 64 * 2**20
         nestor("cancel", 1)
         assert run.wait(60) != 0

@@ -116,7 +116,7 @@ def groups(failure):
 
 @pytest.mark.parametrize("options", [{}, {"fan_out": "2"}], ids=["array", "fan-out"])
 def test_one_exit_status_is_split_by_its_errors(nestor, client, options):
-    client.submit([sys.executable, "-c", THREE_ERRORS], name="md", array="1-40", **options).wait()
+    client.submit([sys.executable, "-Sc", THREE_ERRORS], name="md", array="1-40", **options).wait()
     (failure,) = read_report().failures
     assert (failure.cause, failure.count, failure.unread) == ("exited with status 1", 40, 0)
     assert groups(failure) == [
