@@ -14,6 +14,7 @@ pytest.register_assert_rewrite("support")
 
 from support import leaks, waiting  # noqa: E402
 from support.command import Nestor  # noqa: E402
+from support.data import DATA  # noqa: E402
 from support.simulation.cluster import Cluster  # noqa: E402
 
 # A shell's background job ignores these, and the commands under test would inherit that.
@@ -22,6 +23,11 @@ signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 _OUTER_PREFIXES = ("NESTOR_", "CUDA_VISIBLE_", "ROCR_VISIBLE_", "HIP_VISIBLE_", "FORCE_COLOR")
+
+
+def pytest_report_header():
+    absence = "" if DATA.is_dir() else " is absent, so the tests that read it are skipped"
+    return f"public data: {DATA}{absence}"
 
 
 @pytest.fixture(autouse=True)
