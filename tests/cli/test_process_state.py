@@ -76,13 +76,15 @@ def test_a_job_does_not_pass_its_own_thread_count_to_those_that_it_submits(nesto
 @pytest.mark.parametrize(
     ("words", "threads"),
     [
-        ("-c 4 mpiexec.mpich -n 2 printenv OMP_NUM_THREADS", "2 2"),
+        ("-c 4 mpiexec.mpich -n 2 sh rank", "2 2"),
         ("-c 4 ./mpi.sh", "1 1 1 1"),
         ("-n 4 --once ./mpi.sh", "1 1 1 1"),
     ],
 )
 def test_the_ranks_of_mpirun_share_the_cores(nestor, words, threads):
-    (nestor.cwd / "mpi.sh").write_text("#!/bin/sh\nmpiexec.mpich -n 4 printenv OMP_NUM_THREADS\n")
+    # mpiexec fails if the ranks have ended before it has passed on the end of its input.
+    (nestor.cwd / "rank").write_text('[ "$PMI_RANK" != 0 ] || cat; printenv OMP_NUM_THREADS\n')
+    (nestor.cwd / "mpi.sh").write_text("#!/bin/sh\nmpiexec.mpich -n 4 sh rank\n")
     (nestor.cwd / "mpi.sh").chmod(0o755)
     seen = nestor("run", *words.split(), env={"OMP_NUM_THREADS": "64"})
     assert seen.stdout.split() == threads.split()
