@@ -4,6 +4,9 @@ import glob
 
 from support.cluster import unavailable
 
+# With a real monotonic clock, libfaketime makes Python's own `time.sleep` fail with EINVAL.
+_SLEEP_BY_SELECT = "import select, time; time.sleep = lambda s: select.select([], [], [], s)"
+
 
 def _preload():
     libraries = glob.glob("/usr/lib*/**/faketime/libfaketimeMT.so.1")
@@ -22,10 +25,13 @@ class JumpingClock:
 
     def __init__(self, path):
         self._path = path
+        (folder := path.with_suffix(".python")).mkdir()
+        (folder / "sitecustomize.py").write_text(_SLEEP_BY_SELECT)
         self.environment = _preload() | {
             "FAKETIME_TIMESTAMP_FILE": str(path),
             "FAKETIME_CACHE_DURATION": "1",  # running processes see a jump within so many seconds
             "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+            "PYTHONPATH": str(folder),
         }
         self.jump_to(0)
 
