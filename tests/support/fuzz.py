@@ -6,8 +6,10 @@ NESTOR_TEST_FUZZ=N makes each run N times as long, and gives it other seeds.
 import math
 import os
 import random
+import warnings
 
 from nestor.protocol.errors import RefusedError
+from nestor.protocol.notices import NestorWarning
 
 EFFORT = int(os.environ.get("NESTOR_TEST_FUZZ", 1))
 
@@ -52,7 +54,8 @@ def assert_reads_or_refuses(read, path, sample, count=300):
     for data in damaged(sample.encode(), count):
         path.write_bytes(data)
         try:
-            read(path)
+            with warnings.catch_warnings(action="ignore", category=NestorWarning):
+                read(path)
         except RefusedError as error:
             assert path.name in str(error) and "\n" not in str(error), data
 

@@ -52,6 +52,7 @@ def test_rows_however_they_are_saved(saved, content):
     assert read_rows(saved(content)) == (["x", "y"], [[b"1,5", b"a"], [b"2", b"b"]])
 
 
+@pytest.mark.filterwarnings("ignore:.*keeps the space")
 def test_cells_are_exact(saved):
     content = 'größe,"b;c"\n'.encode() + b'" a\r\n""b""", \xe9;\x85\n007,\n'
     rows = [[b' a\r\n"b"', b" \xe9;\x85"], [b"007", b""]]
