@@ -48,6 +48,7 @@ def test_lines_from_standard_input():
         b";;;\n;x;y;\n;1,5;a;\n;;;\n;2;b\n",
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*is passed on with its comma")
 def test_rows_however_they_are_saved(saved, content):
     assert read_rows(saved(content)) == (["x", "y"], [[b"1,5", b"a"], [b"2", b"b"]])
 
