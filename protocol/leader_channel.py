@@ -32,6 +32,12 @@ class Ready(NamedTuple):
     cwd: bytes
 
 
+class Stopping(NamedTuple):
+    """A client has stopped the instance, which a later leader must be told too."""
+
+    reason: str
+
+
 class Notice(NamedTuple):
     message: str
 
@@ -47,7 +53,7 @@ class Failed(NamedTuple):
     lacks_room: bool  # on the disk, so that a later leader may do better
 
 
-Message = Begin | CommandEnded | Stop | PassSignal | Ready | Notice | Finished | Failed
+Message = Begin | CommandEnded | Stop | PassSignal | Ready | Stopping | Notice | Finished | Failed
 CODEC: Codec[Message] = Codec(
     {
         0: Begin,
@@ -58,6 +64,7 @@ CODEC: Codec[Message] = Codec(
         5: Notice,
         6: Finished,
         7: Failed,
+        8: Stopping,
     }
 )
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from nestor.broker.core.elements import Elements
 from nestor.protocol.errors import NestorError
-from nestor.protocol.leader_channel import Failed, Finished, Notice, Ready
+from nestor.protocol.leader_channel import Failed, Finished, Notice, Ready, Stopping
 from nestor.protocol.orders import Order
 from nestor.protocol.requests import Request
 from nestor.storage.jobs.rows import Rows
@@ -93,5 +93,5 @@ Effect = (
     (SendOrders | Reply | WakeAt | AskParent)
     | (CommitWithin | Write | Read | Transact)
     | (CopyOutput | RewriteSharedFiles | ForgetSharedFiles)
-    | (Ready | Notice | Finished | Failed)
+    | (Ready | Stopping | Notice | Finished | Failed)
 )

@@ -16,6 +16,7 @@ from nestor.protocol.leader_channel import (
     Notice,
     PassSignal,
     Stop,
+    Stopping,
 )
 from nestor.protocol.wire import FrameReader
 
@@ -44,6 +45,7 @@ class SupervisorLink:
 
     def serve(self, leader: Leader) -> None:
         leader.carry_out(Notice, self.tell)
+        leader.carry_out(Stopping, self.tell)
         leader.spawn(self._obey(leader))
 
     def tell(self, message: Message) -> None:

@@ -93,6 +93,7 @@ class Supervisor:
         self._command = Command(settings, self._state_dir.uri(listener.getsockname()))
         self._site_launchers = SiteLaunchers()
         self._told: list[Message] = []  # what a restarted leader must hear again
+        self._requested_stop: list[Message] = []  # by a client, for a leader that dies meanwhile
         self._deaths: deque[float] = deque(maxlen=MAX_RESTARTS)
         self._ready = self._lacks_room = False
         self._log = BrokerLog(self._state_dir.logs / LEADER_LOG, self._plan.node)
@@ -148,7 +149,7 @@ class Supervisor:
             is_restart,
             self.owned.waited_out_lease and not is_restart,
         )
-        for message in (begin, *self._told):
+        for message in (begin, *self._told, *self._requested_stop):
             self._leader.send(message)
 
     @property
@@ -216,6 +217,8 @@ class Supervisor:
                     self._await_room(message)
                 case leader_channel.Finished() | leader_channel.Failed():
                     self._final_message = message
+                case leader_channel.Stopping(reason):
+                    self._requested_stop = [leader_channel.Stop(reason, by_signal=False)]
                 case leader_channel.Notice(text):
                     _say(text)
                 case leader_channel.Ready():

@@ -6,7 +6,9 @@ import signal
 import psutil
 import pytest
 
+from nestor.api import connect
 from support.leaks import is_alive, marked_processes
+from support.waiting import PATIENCE_SECONDS
 
 VICTIMS = ["leader", "launcher", "supervisor", "leader launcher", "supervisor leader launcher"]
 
@@ -80,3 +82,15 @@ def test_the_command_dies_with_its_supervisor(nestor, gate, wait_until):
     wait_until(lambda: not marked_processes())
     gate.open()
     assert nestor("resume").stdout == "1\n"
+
+
+def test_a_stop_outlasts_its_leader(nestor, wait_until):
+    with connect(nestor.start("--grace", "1h")) as client:
+        script = "trap 'touch told' TERM; touch ready; while :; do sleep 0.1; done"
+        client.submit(["sh", "-c", script], cwd=nestor.cwd)
+        wait_until((nestor.cwd / "ready").exists)
+        leader, stop = client.info()["pid"], nestor.spawn("stop")
+        wait_until((nestor.cwd / "told").exists)
+        os.kill(leader, signal.SIGKILL)
+        assert stop.wait(PATIENCE_SECONDS) == 0
+        assert (client.job(1).status().state, client.job(1).status().attempts) == ("pending", 1)

@@ -7,6 +7,7 @@ from nestor.broker.core.model import waits
 from nestor.broker.core.model.procedures import Steps
 from nestor.broker.core.requests.context import Context, at_once, in_steps
 from nestor.protocol import operations
+from nestor.protocol.leader_channel import Stopping
 from nestor.protocol.replies import Info, Plugins, Usage
 from nestor.scheduler_plugins.engine.dispatcher import available
 from nestor.storage.epoch import PLUGIN_KINDS
@@ -59,7 +60,9 @@ def stop(context: Context, *, by_command: bool = False) -> None:
     if by_command and not context.state.is_stopping:
         context.instance.was_stopped_by_command = True
         context.instance.on_command_ended(0)
-    control.stop(context.state, "the instance was stopped")
+    reason = "the instance was stopped"
+    context.state.effects.append(Stopping(reason))
+    control.stop(context.state, reason)
 
 
 def command_ended(context: Context, *, status: int) -> Steps[None]:

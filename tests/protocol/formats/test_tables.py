@@ -5,6 +5,7 @@ import pytest
 
 from nestor.protocol.errors import RefusedError
 from nestor.protocol.formats.tables import read_lines, read_rows
+from nestor.protocol.notices import NestorWarning
 from support.fuzz import assert_reads_or_refuses
 
 
@@ -26,7 +27,9 @@ def test_lines_however_they_are_saved(saved, content):
 
 def test_lines_are_exact(saved):
     items = [b" two  words ", b"'$(date)\"", b"caf\xe9\x0c\x85", b"# no comment"]
-    assert read_lines(saved(b"\n".join(items))) == items
+    with pytest.warns(NestorWarning) as caught:
+        assert read_lines(saved(b"\n".join(items))) == items
+    assert any("every line is run" in str(each.message) for each in caught)
 
 
 def test_lines_from_standard_input():
@@ -45,10 +48,12 @@ def test_lines_from_standard_input():
         b";;;\n;x;y;\n;1,5;a;\n;;;\n;2;b\n",
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*is passed on with its comma")
 def test_rows_however_they_are_saved(saved, content):
     assert read_rows(saved(content)) == (["x", "y"], [[b"1,5", b"a"], [b"2", b"b"]])
 
 
+@pytest.mark.filterwarnings("ignore:.*keeps the space")
 def test_cells_are_exact(saved):
     content = 'größe,"b;c"\n'.encode() + b'" a\r\n""b""", \xe9;\x85\n007,\n'
     rows = [[b' a\r\n"b"', b" \xe9;\x85"], [b"007", b""]]
