@@ -145,7 +145,7 @@ class Leader:
         if self._timer:
             self._timer[1].cancel()
         delay = min(max(delay, 0.001), 3600)
-        self._timer = (self.now() + delay, self._loop.call_later(delay, self._on_timer))
+        self._timer = (wake.moment, self._loop.call_later(delay, self._on_timer))
 
     def _on_timer(self) -> None:
         self._timer = None

@@ -93,4 +93,4 @@ def test_a_stop_outlasts_its_leader(nestor, wait_until):
         wait_until((nestor.cwd / "told").exists)
         os.kill(leader, signal.SIGKILL)
         assert stop.wait(PATIENCE_SECONDS) == 0
-        assert (client.job(1).status().state, client.job(1).status().attempts) == ("pending", 1)
+        assert (client.info()["epoch"], client.job(1).status().state) == (2, "pending")

@@ -110,9 +110,7 @@ class Shrinks:
         return refusal
 
     def _is_unused(self, surplus: Allocation) -> bool:
-        # What a node holds but this leader does not know of may be using anything.
-        has_strays = any(node.is_present and node.strays for node in self._state.nodes.values())
-        return not (has_strays or self._in_the_way(surplus))
+        return not (self._state.has_strays or self._in_the_way(surplus))
 
     def _in_the_way(self, surplus: Allocation) -> list[Running]:
         """There are none once enough of those that share a pool have ended."""

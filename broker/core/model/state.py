@@ -115,6 +115,11 @@ class State:
         return not (self.changes or self.committing or self.transactions)
 
     @property
+    def has_strays(self) -> bool:
+        """Whether some node runs what this leader does not count, and may be using anything."""
+        return any(node.is_present and node.strays for node in self.nodes.values())
+
+    @property
     def whole_graph(self) -> ResourceGraph:
         """Has all that any attempt may hold, which the dispatcher's graph need not."""
         return self.dispatcher.graph if self.granted is None else self.granted

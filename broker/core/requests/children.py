@@ -86,7 +86,9 @@ def exchange(
     state, (fan_out, loans) = context.state, _loans(context, attempt)
     if loans.needs_inventory:
         lending.take_inventory(fan_out, loans, held, sequence - 1)
-    if sequence != loans.last_exchange[0]:
+    # A child that an earlier leader was killing may still be running what it had on loan.
+    yield from waits.until(state, lambda: not state.has_strays)
+    if sequence != loans.last_exchange[0] and not loans.child.has_ended:
         for report in reports:
             lending.take_report(state, fan_out, loans, report)
         loans.last_exchange = (sequence, lending.lend(state, fan_out, loans, wanted, least))

@@ -120,6 +120,7 @@ def retry(
     state = context.state
     dying = {attempt.id for attempt in state.attempts.values() if attempt.is_cancelled}
     yield from waits.until(state, lambda: state.attempts.keys().isdisjoint(dying))
+    yield from waits.until(state, lambda: not state.has_strays)
     yield from waits.commit(state)
     # What a failure cancels must be on record too, in order to be revived with it.
     while any(each.rows.spans for each in (state.changes, *state.committing)):

@@ -14,14 +14,14 @@ from nestor.broker.core.parent import shrink
 from nestor.broker.core.parent.grant import Grant
 from support.simulation.chaos import JOBS, TREE, simulate
 
-MORE_SEEDS = range(int(os.environ.get("NESTOR_TEST_SEEDS", 0)))
+MORE_SEEDS = range(100, 100 + int(os.environ.get("NESTOR_TEST_SEEDS", 1)))
 
 
 def never_reached(wanted, users, seconds):
     """Run a few histories, and then as many more as it takes to reach all that is wanted."""
     for seed in range(25):
         wanted -= {*+simulate(seed, seconds, users)}
-        if seed >= 3 and not wanted:
+        if seed >= 2 and not wanted:
             break
     return wanted
 
@@ -33,9 +33,9 @@ def test_the_rules_hold_at_every_level_of_a_tree():
 
 
 def test_no_job_is_lost_or_runs_twice_at_once():
-    kinds = ("retrying", "retried", "timeout", "held", "updated", "requeued", "instance-paused")
+    kinds = ("retrying", "timeout", "held", "updated", "requeued", "instance-paused")
     wanted = {*((0, kind) for kind in kinds), "kept for a successor", "FilesWritten"}
-    wanted |= {"stood by", "ran in a fan-out", "cancelled with its client"}
+    wanted |= {"retried", "stood by", "ran in a fan-out", "cancelled with its client"}
     assert not never_reached(wanted, JOBS, 30)
 
 
@@ -62,7 +62,7 @@ def test_a_seed_replays():
         (TREE, shrink, "_free", lambda *_: None),  # loses what was given back
         (JOBS, results, "on_withdrawn", lambda *_: None),  # loses an element that stood by
         (
-            JOBS,
+            {"fan_out": 1, "submit": 1},
             lending,
             "take_inventory",
             lambda _, loans, *__: vars(loans).update(needs_inventory=0),

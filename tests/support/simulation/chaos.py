@@ -39,11 +39,12 @@ def simulate(seed, seconds=60, users=TREE):
     world.check = rules.check
     try:
         world.run(seconds)
-        chaos.calm_down()
+        world.is_calm = True
         world.run(60)
         _await_rest(world, chaos.users)
         Connection(cluster.root).call(operations.cancel(jobs=None))
         world.run(30)
+        cluster.client.undrain([node.name for node in MACHINE.nodes])
         rules.check_empty(world, cluster.root)
         rules.check_results(world, cluster.root, chaos.acknowledged)
     except Exception as error:
@@ -104,10 +105,6 @@ class Chaos:
         self.world.programs |= {"malleable": self._malleable, "flaky": self._flaky}
         self._act()
 
-    def calm_down(self):
-        self.world.is_calm = True
-        Connection(self.cluster.root).call(operations.undrain(nodes=[MACHINE.nodes[1].name]))
-
     def _act(self):
         if self.world.is_calm:
             return
@@ -155,7 +152,7 @@ class Chaos:
     def fan_out(self, leader):
         if leader.instance.depth < 2 and not leader.inside.lender.fan_outs:
             spec = JobSpec(indexes=((1, 60, 1),), fan_out=self.random.choice([(2,), (3,), (2, 2)]))
-            self._submit(leader, spec, b"sleep", self.random.choice([0.02, 0.5]))
+            self._submit(leader, spec, b"sleep", self.random.choice([0.02, 0.5, 4]))
 
     def run(self, leader):
         """A job that is bound to its client, which stays for a while."""
@@ -194,9 +191,10 @@ class Chaos:
             self._ask(leader, operations.hold(jobs=jobs))
             self.world.after(2, partial(self._ask, leader, operations.release(jobs=jobs)))
         elif self.random.random() < 0.5:
-            self._ask(leader, operations.retry(jobs=None))
+            request = operations.retry(jobs=None, states=("failed", "cancelled"))
+            self._ask(leader, request, lambda ids: self.world.seen.update(retried=bool(ids)))
         else:
-            changes = {"priority": self.random.randrange(3), "max_running": 2}
+            changes = self.random.choice([{"priority": 1}, {"retries": 2}, {"max_running": 2}])
             self._ask(leader, operations.update(jobs=jobs, changes=changes))
 
     def drain(self, leader):

@@ -26,9 +26,18 @@ def check(world):
             if instance in world.stirred:
                 _conservation(world, leader)
                 _empowerment(leader)
-            if instance.parent and world.stirred & {instance, instance.parent}:
+            if world.stirred & {instance, instance.parent} and _has_grant(instance):
                 _consent(instance)
                 _bounding(instance)
+
+
+def _has_grant(instance):
+    """A new leader does not adopt a cancelled child, but closes its nodes until it is dead."""
+    if instance.parent is None:
+        return False
+    above = instance.parent.leader
+    node = above and above.state.nodes.get(instance.supervisor.node)
+    return not (node and int(instance.leader.generation) in node.strays)
 
 
 def _add_up(allocations):
