@@ -77,7 +77,9 @@ class Grants:
             self.launching[grant] = None
         if grant.reclaimed_to and (size := grant.elasticity()) and size.units <= grant.reclaimed_to:
             grant.reclaimed_to = None
-        state.changes.rows.grants[grant.attempt.job.id] = pack(grant.record())
+        # A record without the first node would make the next leader take a follower's for it.
+        if grant.attempt.nodes[0] in grant.run.allocation.parts:
+            state.changes.rows.grants[grant.attempt.job.id] = pack(grant.record())
         state.save_job(grant.attempt.job)
         state.after_commit(partial(self._on_synced, grant, grant.version))
 

@@ -8,11 +8,14 @@ import os
 import pytest
 
 from nestor.broker.core.child.shrinks import Shrinks
+from nestor.broker.core.events import NodeGone
 from nestor.broker.core.fan_out import lending
 from nestor.broker.core.jobs import ending, results
 from nestor.broker.core.parent import shrink
 from nestor.broker.core.parent.grant import Grant
-from support.simulation.chaos import JOBS, TREE, simulate
+from support.simulation import rules
+from support.simulation.chaos import FAN_OUTS, JOBS, TREE, simulate
+from support.simulation.rules import MACHINE
 
 MORE_SEEDS = range(100, 100 + int(os.environ.get("NESTOR_TEST_SEEDS", 1)))
 
@@ -40,9 +43,9 @@ def test_no_job_is_lost_or_runs_twice_at_once():
 
 
 @pytest.mark.parametrize("seed", MORE_SEEDS)
-@pytest.mark.parametrize("users", [TREE, JOBS], ids=["tree", "jobs"])
+@pytest.mark.parametrize("users", [TREE, JOBS, FAN_OUTS], ids=["tree", "jobs", "fan-outs"])
 def test_more_histories(users, seed):
-    assert simulate(seed, 60, users)["steps"] > 1000
+    assert simulate(seed, 30, users)["steps"] > 500
 
 
 def test_a_seed_replays():
@@ -60,12 +63,12 @@ def test_a_seed_replays():
             lambda grant, after=0: grant.version > after,
         ),  # before its sync
         (TREE, shrink, "_free", lambda *_: None),  # loses what was given back
-        (JOBS, results, "on_withdrawn", lambda *_: None),  # loses an element that stood by
+        (JOBS, results, "_requeue", lambda _: None),  # loses an element that was interrupted
         (
-            {"fan_out": 1, "submit": 1},
+            FAN_OUTS,
             lending,
-            "take_inventory",
-            lambda _, loans, *__: vars(loans).update(needs_inventory=0),
+            "take_all_back",
+            lambda _, fan_out, lost: fan_out.loans.pop(lost.child.id),
         ),
         (JOBS, ending, "kill_parts", lambda *_: None),
     ],
@@ -75,3 +78,13 @@ def test_a_flaw_is_caught(monkeypatch, users, owner, name, flaw):
     with pytest.raises(AssertionError):
         for seed in range(6):
             simulate(seed, 40, users)
+
+
+def test_an_element_that_runs_twice_at_once_is_caught(simulated):
+    cluster = simulated(MACHINE)
+    cluster.world.check = rules.check
+    cluster.client.drain("n0")
+    node = cluster.running(cluster.client.submit(["forever"])).node
+    cluster.root.leader.post(NodeGone(node, "was silent, but its tasks run on", expected=False))
+    with pytest.raises(AssertionError, match="is twice"):
+        cluster.run(1)

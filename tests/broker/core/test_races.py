@@ -75,3 +75,16 @@ def test_a_client_s_job_that_is_stored_during_a_stop_is_not_left_for_a_resume(si
     leader.post(Stop("it got SIGTERM", by_signal=True))
     assert "unfinished" not in cluster.await_end().message
     assert cluster.client.job(1).status().state == "cancelled"
+
+
+def test_a_child_whose_first_node_is_gone_stays_so_for_every_later_leader(simulated):
+    cluster = simulated(nodes=2)
+    job = cluster.client.batch(["forever"], nodes=2)
+    cluster.instance(job)
+    cluster.crash_leader()  # which takes the child's supervisor with it, but not its follower
+    cluster.run_until(lambda: (leader := cluster.root.leader) and leader.state.is_open)
+    cluster.broker("n1").down.is_cut = True  # so that the order to kill the follower is lost
+    cluster.run(0.5)
+    cluster.crash_leader()
+    cluster.run(10)
+    assert job.status().attempts == 2

@@ -30,6 +30,7 @@ AMOUNTS = [
 # How often users do each thing. A history has one of these sets of users.
 TREE = {"submit": 6, "batch": 3, "grow": 6, "shrink": 5, "resize_job": 3}
 JOBS = {"submit": 4, "chain": 4, "fan_out": 2, "run": 3, "batch": 0.5, "control": 5, "drain": 0.5}
+FAN_OUTS = {"fan_out": 10, "control": 1}
 
 
 def simulate(seed, seconds=60, users=TREE):
@@ -151,7 +152,8 @@ class Chaos:
 
     def fan_out(self, leader):
         if leader.instance.depth < 2 and not leader.inside.lender.fan_outs:
-            spec = JobSpec(indexes=((1, 60, 1),), fan_out=self.random.choice([(2,), (3,), (2, 2)]))
+            widths = self.random.choice([(2,), (3,), (2, 2)])
+            spec = JobSpec(indexes=((1, 80, 1),), fan_out=widths, priority=2)
             self._submit(leader, spec, b"sleep", self.random.choice([0.02, 0.5, 4]))
 
     def run(self, leader):
