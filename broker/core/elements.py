@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from nestor.protocol.arrays import Indexes, Items
 from nestor.protocol.invocation import invoke
@@ -19,7 +20,7 @@ class Elements:
     items: Items | None
     shared_streams: Sequence[int]  # that several elements write to one file
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.indexes.size if self.indexes else 1
 

@@ -73,15 +73,14 @@ def _on_synced(state: State, changes: Changes) -> None:
     for row in changes.rows.jobs:
         job = changes.jobs[row.id]
         # It may have been retried since, or even have ended again.
-        is_current = job.has_ended and row.ended_at == job.progress.ended_at
+        is_current = row.ended_at is not None and row.ended_at == job.progress.ended_at
         if is_current and state.jobs.get(row.id) is job:
             _forget(state, job)
     for action in changes.actions:
         action()
     for hook in state.hooks.committed:
         hook(changes.rows)
-    for job_id in changes.jobs:
-        state.procedures.wake(("job", job_id))
+    state.procedures.wake_each(changes.jobs)
 
 
 def _forget(state: State, job: Job) -> None:
@@ -96,7 +95,7 @@ def _job_row(job: Job) -> JobRow:
     progress = job.progress if job.has_progress else _NO_PROGRESS
     counts = progress.counts
     if progress.ended_at is not None:
-        state, frontier, reason = final_state(job), job.template.size, progress.reason
+        state, frontier, reason = final_state(progress), job.template.size, progress.reason
     else:
         state = RUNNING if progress.running else PENDING
         frontier, reason = progress.unfinished.lowest() if progress.unfinished else 0, None

@@ -37,7 +37,7 @@ def send(state: State, job: Job, node: str, launch: Launch) -> None:
             known.clear()
         known.add(environment.digest)
         state.send(node, Define(environment.digest, environment.packed, overfull))
-    state.send(node, launch)
+    state.orders[node].append(launch)
 
 
 def describe(state: State, attempt: Attempt) -> Launch:

@@ -25,7 +25,8 @@ def startable(job: Job) -> int:
     if job.is_held or job.blockers or spec.fan_out:  # a fan-out's elements start in children
         return 0
     if not job.has_progress:
-        return min(job.template.size, spec.max_running or job.template.size)
+        size = job.template.size
+        return size if spec.max_running is None else min(size, spec.max_running)
     if job.progress.corrections:
         return 0
     if spec.max_running is None:

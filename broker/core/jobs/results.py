@@ -4,7 +4,7 @@ from functools import partial
 
 from nestor.broker.core.jobs.queueing import avoid, refresh
 from nestor.broker.core.model.attempt import Attempt
-from nestor.broker.core.model.job import Job
+from nestor.broker.core.model.job import Job, Progress
 from nestor.broker.core.model.state import State
 from nestor.protocol.idset import IdSet
 from nestor.protocol.orders import Ended
@@ -121,11 +121,10 @@ def end_if_done(state: State, job: Job) -> None:
     progress.ended_at, progress.running = state.now, 0
     progress.is_out_of_time = False
     if job.template.indexes:
-        state.record(final_state(job), progress.reason, job.id)
+        state.record(final_state(progress), progress.reason, job.id)
     if job.id in state.dependents or not state.dispatcher.waiting:
         state.changes.is_urgent = True
 
 
-def final_state(job: Job) -> str:
-    counts = job.progress.counts
-    return next(outcome for outcome in WORST_FIRST if counts.get(outcome))
+def final_state(progress: Progress) -> str:
+    return next(filter(progress.counts.get, WORST_FIRST))

@@ -5,7 +5,7 @@ with `yield from` and one of the functions in waits.py. Any event may be handled
 but none during a step.
 """
 
-from collections.abc import Callable, Generator, Hashable
+from collections.abc import Callable, Generator, Hashable, Iterable
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -60,6 +60,10 @@ class Procedures:
     def wake(self, key: Hashable, value: Any = None, error: NestorError | None = None) -> None:
         for procedure in list(self._by_key.get(key, ())):
             self._resume(procedure, value, error)
+
+    def wake_each(self, keys: Iterable[Hashable]) -> None:
+        for key in filter(self._by_key.__contains__, keys):
+            self.wake(key)
 
     def check_conditions(self) -> None:
         for procedure in list(self._conditions):

@@ -24,7 +24,7 @@ def until(
 
 def next_commit_of(job: int, deadline: float | None) -> Steps[None]:
     """Unlike a condition this costs a turn nothing, however many clients wait for their jobs."""
-    yield Wait(key=("job", job), deadline=deadline)
+    yield Wait(key=job, deadline=deadline)  # the ids of questions are all far higher
 
 
 def commit(state: State) -> Steps[None]:
