@@ -19,9 +19,7 @@ SUSPECT_SECONDS = 1.5
 def on_started(state: State, attempt: Attempt, report: Started) -> None:
     if attempt.started_at is not None:
         return
-    if (
-        attempt.run is None and attempt.stands_by
-    ):  # it has followed an attempt that this leader does not count
+    if attempt.stands_by:  # it has followed an attempt that this leader does not count
         placing.place(state, attempt, None)
     attempt.transition(START)
     job, progress = attempt.job, attempt.progress
